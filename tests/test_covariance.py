@@ -80,6 +80,45 @@ def test_plain_least_squares_gives_the_textbook_hc2(design):
         assert_allclose(fit.row_covariance(mode), np.einsum("iaib->iab", whole), atol=1e-4 * whole.max())
 
 
+def test_a_ridge_and_weights_give_the_sandwich_of_the_book(tmp_path):
+    observations = Design((9, 8, 7), 2, 0.8, noise=0.3, noise_spread=0.7).draw(1).observations
+    fit = tcbook.complete(observations, 2, ridge=4)
+    fit.save(tmp_path / "fit.npz")
+    saved, scale = np.load(tmp_path / "fit.npz"), np.sqrt(np.mean(observations.values**2))
+    factors, weights = [saved[f"factor_{mode}"] for mode in range(3)], saved["cell_weights"]
+    point, offsets = np.vstack(factors), np.array([0, 9, 17])
+
+    def cells(rows, index):
+        return rows[index + offsets].prod(axis=1).sum(axis=1)
+
+    jacobian = derivative(lambda rows: cells(rows, observations.index), point)
+    residuals = observations.values / scale - cells(point, observations.index)
+    variance = weights @ residuals**2 / (len(residuals) - 2 * (24 - 2))
+    ridge = 4 * variance * 2 ** (1 / 3) * 8 / (9 * 8 * 7) ** (1 / 3)
+    # The free scales are held by fixing the lengths of the second and third factors' columns.
+    lengths = derivative(lambda rows: np.add.reduceat(rows**2, offsets)[1:], point)
+    normal = jacobian.T @ (weights[:, None] * jacobian) + ridge * np.eye(point.size)
+    inverse = np.linalg.inv(normal + 1e6 * lengths.T @ lengths)
+    leverages = weights * np.diag(jacobian @ inverse @ jacobian.T)
+    sizes = np.vstack([np.broadcast_to(np.mean(factor**2, axis=0), factor.shape) for factor in factors])
+    noise = jacobian.T @ ((weights * residuals)[:, None] ** 2 / (1 - leverages[:, None]) * jacobian)
+
+    every = np.argwhere(np.ones(observations.shape))
+    coefficients = np.random.default_rng(0).normal(size=(20, len(every)))
+    slopes = derivative(lambda rows: coefficients @ cells(rows, every), point) @ inverse
+    expected = np.diag(slopes @ (noise + ridge**2 * np.diag(sizes.ravel())) @ slopes.T)
+    assert_allclose(fit.linear(coefficients, every).standard_error, scale * np.sqrt(expected), rtol=0.01)
+    assert np.min(expected / np.diag(slopes @ noise @ slopes.T)) > 1.04, "the bias term must matter here"
+
+
+def test_a_slice_that_the_fit_passes_through_has_the_noise_of_the_others():
+    """Two cells fix a row of rank 2 and leave no residual, so neither is surer than a measurement."""
+    data = Design((24, 20, 16), 2, 1.0).draw(0).observations.values.reshape(24, 20, 16).copy()
+    data[4].flat[np.r_[1:200, 201:320]] = np.nan
+    fit = tcbook.complete(data, 2, ridge=0, noise="constant")
+    assert fit.entries().standard_error[4].flat[[0, 200]].min() == pytest.approx(0.1, rel=0.05)
+
+
 def thinned(observations, keep):
     return tcbook.Observations(observations.index[keep], observations.values[keep], observations.shape)
 

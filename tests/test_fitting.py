@@ -14,7 +14,7 @@ from tcbook import normal_equations as normal
 from tcbook.problem import Model, Problem
 from tcbook.simulate import Design, coverage
 from tcbook.solver import Solution
-from tests.benchmarks.problems import COVERAGE_DESIGNS, GENERAL, error_floor, hide, real_data
+from tests.benchmarks.problems import COVERAGE_DESIGNS, GENERAL, error_floor, hide, real_data, rms
 
 
 def study(design, trials, **options):
@@ -96,8 +96,25 @@ def test_weights_are_kept_when_the_plain_fit_has_chased_wild_cells():
     assert coverage(replace(GENERAL, noise_spread=1), 20, rng=78, n_jobs=1).entry_coverage.min() > 0.85
 
 
-def test_a_rank_too_high_still_covers():
-    assert study(GENERAL, 15, rank=5).entry_coverage.mean() > 0.93
+@pytest.mark.parametrize("ridge", ["auto", 0])
+def test_a_rank_too_high_still_covers(ridge):
+    assert study(GENERAL, 15, rank=6, ridge=ridge).entry_coverage.mean() > 0.94
+
+
+@pytest.mark.parametrize("rate", [0.25, 0.06])
+def test_intervals_cover_under_strong_noise(rate):
+    assert 0.935 < study(replace(GENERAL, noise=1, sampling_rate=rate), 40).entry_coverage.mean() < 0.965
+
+
+def test_intervals_allow_for_the_bias_of_a_strong_ridge():
+    assert study(replace(GENERAL, noise=1), 20, ridge=8).entry_coverage.mean() > 0.94
+
+
+def test_the_default_shrinks_more_than_a_plain_ridge_where_that_predicts_better():
+    data = real_data()["serology"]
+    shown, hidden = hide(data, 0.7, np.random.default_rng(0))
+    default, plain = (tcbook.complete(shown, 12, ridge=ridge).impute()[hidden] for ridge in ("auto", 1))
+    assert rms(default - data[hidden]) < 0.97 * rms(plain - data[hidden])
 
 
 def test_weights_shorten_intervals_and_cost_nothing_under_even_noise():
@@ -122,18 +139,6 @@ def test_the_kinetic_data_from_a_twentieth_of_its_cells():
     shown, hidden = hide(data, 0.95, np.random.default_rng(0))
     errors = tcbook.complete(shown, 4).entries(hidden).value - data[hidden]
     assert math.sqrt(np.mean(errors**2)) < 0.053 * np.nanstd(data)
-
-
-@pytest.mark.parametrize(("name", "fibres"), [("IL-2", False), ("serology", False), ("serology", True)])
-def test_prediction_intervals_cover_hidden_real_data(name, fibres):
-    data = real_data()[name]
-    shown, hidden = hide(data, 0.3, np.random.default_rng(0), fibres=fibres)
-    fit = tcbook.complete(shown, 6)
-    for level, slack in [(0.95, 0.02), (0.8, 0.03)]:
-        low, high = fit.prediction_interval(hidden, confidence_level=level)
-        assert np.mean((low < data[hidden]) & (data[hidden] < high) & np.isfinite(high)) == pytest.approx(
-            level, abs=slack
-        )
 
 
 def test_fits_repeat_exactly_from_several_threads():

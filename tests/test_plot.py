@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.colors import same_color
 from matplotlib.text import Text
+from matplotlib.transforms import Affine2D
 from scipy import stats
 
 import tcbook
@@ -91,12 +92,21 @@ def test_many_components_get_no_legend_and_a_chosen_few_get_distinct_colours():
     "labels",
     [range(438), pd.date_range("2024-03-01", periods=30), ["S", "RBD", "N", "S1", "S2", "S1 Trimer"]],
 )
-def test_upright_ticks_do_not_overlap_on_narrow_axes(labels):
+def test_ticks_do_not_overlap_on_narrow_axes(labels):
     data = xr.DataArray(np.ones((len(labels), 2, 2)), {"row": labels}, ["row", "y", "z"])
     figure, ax = plt.subplots(figsize=(3, 2))
     plot.factor(tcbook.complete(data, 1), ax=ax)
     figure.canvas.draw()
-    boxes = [label.get_window_extent() for label in ax.get_xticklabels() if not label.get_rotation()]
+    low, high = ax.get_xlim()
+    ticks = [tick for tick in ax.get_xticklabels() if low <= tick.get_position()[0] <= high]
+    assert len(ticks) > 1
+    # Slanted labels are parallel strips: turn the page so that they lie level, and compare their boxes.
+    turn = Affine2D().rotate_deg(-ticks[0].get_rotation())
+    boxes = []
+    for tick in ticks:
+        anchor = tick.get_transform().transform(tick.get_position())
+        tick.set_rotation(0)
+        boxes.append(tick.get_window_extent().translated(*turn.transform(anchor) - anchor))
     assert not any(first.overlaps(second) for first, second in pairwise(boxes))
 
 
