@@ -25,6 +25,7 @@ test-pages: $(VENV)
 lint: $(VENV)
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 snapshots: $(VENV)
 	$(LIMIT_THREADS) $(BIN)/python -m tests.record $(CHAPTERS)

@@ -4,10 +4,10 @@ import importlib
 from types import ModuleType
 
 from tcbook.completion import Completion, Residuals
+from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate, Interval
 from tcbook.fitting import complete, load
-from tcbook.observations import Observations
-from tcbook.search import RankCurve
+from tcbook.select.search import RankCurve
 from tcbook.summary import Summary
 
 __all__ = [

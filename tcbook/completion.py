@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcbook import containers, projection, storage
-from tcbook.coefficients import read_coefficients
+from tcbook import storage
+from tcbook.data import containers
+from tcbook.data.coefficients import read_coefficients
+from tcbook.data.labels import Axes
+from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate, Interval, check_confidence_level
-from tcbook.inference import Inference, Numbers, spread_out
-from tcbook.labels import Axes
-from tcbook.normal_equations import diagonal
-from tcbook.observations import Observations
-from tcbook.prediction import Calibration
-from tcbook.search import RankCurve
-from tcbook.solver import Solution
+from tcbook.infer import projection
+from tcbook.infer.inference import Inference, Numbers, spread_out
+from tcbook.predict.calibration import Calibration
+from tcbook.select.search import RankCurve
+from tcbook.solve.normal_equations import diagonal
+from tcbook.solve.solver import Solution
 from tcbook.summary import Summary, summarize
 
 Array = np.ndarray

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from tcbook.labels import Axes, Labels
+from tcbook.data.labels import Axes, Labels
 
 if TYPE_CHECKING:
     import pandas as pd

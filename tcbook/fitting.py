@@ -8,15 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from tcbook import storage
-from tcbook.checks import Symmetric
 from tcbook.completion import Completion
-from tcbook.containers import as_observations
-from tcbook.inference import standard_form
-from tcbook.problem import Problem
+from tcbook.data.checks import Symmetric
+from tcbook.data.containers import as_observations
+from tcbook.infer.inference import standard_form
+from tcbook.model.problem import Problem
 from tcbook.progress import showing
-from tcbook.search import RankCurve
-from tcbook.selection import Selection
-from tcbook.solver import Solution
+from tcbook.select.search import RankCurve
+from tcbook.select.selection import Selection
+from tcbook.solve.solver import Solution
 
 MOST_RANK = 100
 MOST_ORDER = 12

@@ -13,13 +13,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from threadpoolctl import ThreadpoolController
 
-from tcbook import cells, checks, kernels
-from tcbook.checks import Groups, Symmetric
+from tcbook import kernels
 from tcbook.completion import Completion
+from tcbook.data import cells, checks
+from tcbook.data.checks import Groups, Symmetric
+from tcbook.data.labels import default_names
+from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate
 from tcbook.fitting import complete
-from tcbook.labels import default_names
-from tcbook.observations import Observations
 
 Array = np.ndarray
 Seed = int | np.random.Generator | None

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcbook.labels import Labels
-from tcbook.observations import Observations
-from tcbook.problem import Model, Problem
-from tcbook.search import RankCurve
-from tcbook.solver import Solution
+from tcbook.data.labels import Labels
+from tcbook.data.observations import Observations
+from tcbook.model.problem import Model, Problem
+from tcbook.select.search import RankCurve
+from tcbook.solve.solver import Solution
 
 FORMAT_VERSION = 1
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tcbook import noise, search
-from tcbook.inference import Inference
-from tcbook.observations import Observations
-from tcbook.prediction import Calibration
+from tcbook.data.observations import Observations
+from tcbook.infer.inference import Inference
+from tcbook.predict.calibration import Calibration
+from tcbook.select import noise, search
 
 Array = np.ndarray
 

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
 import tcbook
-from tcbook import normal_equations as normal
-from tcbook.problem import Model, Problem
+from tcbook.model.problem import Model, Problem
 from tcbook.simulate import Design, coverage
-from tcbook.solver import Solution
+from tcbook.solve import normal_equations as normal
+from tcbook.solve.solver import Solution
 from tests.benchmarks.problems import COVERAGE_DESIGNS, GENERAL, error_floor, hide, real_data, rms
 
 

@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from tcbook.containers import as_observations
+from tcbook.data.containers import as_observations
+from tcbook.data.labels import Labels
+from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate
-from tcbook.labels import Labels
-from tcbook.observations import Observations
 
 pytestmark = pytest.mark.filterwarnings("error")
 

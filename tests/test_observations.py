@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tcbook.observations import Observations
+from tcbook.data.observations import Observations
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -50,6 +50,7 @@ def test_installed_package_runs_the_readme_example(distribute, source, tmp_path)
     elsewhere.mkdir()
     run(*PIP, "install", *OFFLINE, "--target", target, distribute(source))
     assert modules(target) == {"tcbook" / module for module in modules(source / "tcbook")}
+    assert not list(target.rglob("conftest.py"))
 
     example = re.search(r"```python\n(.*?)```", (source / "README.md").read_text("utf-8"), re.DOTALL)[1]
     # A plain install has none of the optional packages; None in sys.modules makes their import fail.

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from tcbook import spectral
+from tcbook.kernels import spectral
 
 
 @pytest.mark.parametrize("groups", [((0,), (1,), (2,)), ((0, 1, 2),), ((0, 2), (1,)), ((0, 3), (1, 2))])

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tcbook
-from tcbook.covariance import Covariance
+from tcbook.infer.covariance import Covariance
 from tcbook.simulate import Design, covers
 
 SHAPE = (24, 20, 16)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tcbook import kernels
-from tcbook.observations import Observations
+from tcbook.data.observations import Observations
 from tcbook.paper.alignment import align
 from tcbook.paper.descent import Loss
 from tcbook.paper.model import Model

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tcbook import kernels
-from tcbook.observations import Observations
+from tcbook.data.observations import Observations
 from tcbook.paper.symmetric import as_factors, as_symmetric, cell_count, check_count, multiplicity
 
 MAX_STEPS = 2000
@@ -28,7 +28,7 @@ class Loss:
     Examples
     --------
     >>> from tcbook import paper
-    >>> from tcbook.observations import Observations
+    >>> from tcbook.data.observations import Observations
     >>> loss = paper.Loss(Observations([[0, 0, 1]], [5.0], (2, 2, 2), symmetric=True))
     >>> loss([[1.0], [3.0]])
     12.0
@@ -48,7 +48,7 @@ class Loss:
         Examples
         --------
         >>> from tcbook import paper
-        >>> from tcbook.observations import Observations
+        >>> from tcbook.data.observations import Observations
         >>> loss = paper.Loss(Observations([[0, 0, 1]], [5.0], (2, 2, 2), symmetric=True))
         >>> loss.gradient([[1.0], [3.0]]).ravel()
         array([-72., -12.])

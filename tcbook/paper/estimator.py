@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcbook import kernels
+from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate
-from tcbook.observations import Observations
 from tcbook.paper.descent import Descent, Loss, descend
 from tcbook.paper.inference import entry_variance, estimated_row_covariance
 from tcbook.paper.initialization import Initialization, initialize

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tcbook import kernels
-from tcbook.observations import Observations
+from tcbook.data.observations import Observations
 from tcbook.paper.model import Model
 from tcbook.paper.symmetric import as_cells, as_factors, as_symmetric, lifted_gram, resolve_rate, slice_grams
 

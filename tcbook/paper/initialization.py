@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
-from tcbook import kernels, spectral
-from tcbook.observations import Observations
+from tcbook import kernels
+from tcbook.data.observations import Observations
+from tcbook.kernels import spectral
 from tcbook.paper.symmetric import Seed, as_factors, as_symmetric, check_count, multiplicity, resolve_rate
 
 MAX_CANDIDATES = 1000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tcbook.observations import Observations
+from tcbook.data.observations import Observations
 from tcbook.paper.descent import Descent, Loss, descend
 from tcbook.paper.initialization import Initialization, initialize
 from tcbook.paper.model import Model

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tcbook import kernels
-from tcbook.observations import Observations
+from tcbook.data.observations import Observations
 from tcbook.paper.symmetric import Seed, all_cells, as_cells, as_factors, checked_rate
 
 # Each law has mean 0 and variance 1, and is sub-Gaussian as Assumption 2 asks.

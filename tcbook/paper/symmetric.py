@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcbook import checks, kernels, spectral
-from tcbook.containers import as_observations
-from tcbook.labels import Labels
-from tcbook.observations import Observations
+from tcbook import kernels
+from tcbook.data import checks
+from tcbook.data.containers import as_observations
+from tcbook.data.labels import Labels
+from tcbook.data.observations import Observations
+from tcbook.kernels import spectral
 
 Seed = int | np.random.Generator
 

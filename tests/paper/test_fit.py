@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.linalg import norm
 
 from tcbook import paper
-from tcbook.observations import Observations
+from tcbook.data.observations import Observations
 
 MODEL = paper.Model.random(50, 2, beta=5)
 DATA = MODEL.sample()

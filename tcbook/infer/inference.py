@@ -1,0 +1,194 @@
+"""Estimates and their spread in the data's units, with what surplus components add to the doubt."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tcbook import kernels, progress
+from tcbook.infer.covariance import Covariance, Spread
+from tcbook.model.problem import Layout, Model
+from tcbook.select import search
+from tcbook.solve.normal_equations import diagonal
+from tcbook.solve.solver import Solution, solve
+
+Array = np.ndarray
+
+
+class Numbers(NamedTuple):
+    """The arguments of an Estimate."""
+
+    value: Array
+    standard_error: Array
+    degrees: Array
+
+
+def standard_form(layout: Layout, model: Model) -> Model:
+    """Put the strongest component first, and apply the sign rule of ``Completion.factor``."""
+    rows, signs = model.select(np.argsort(-layout.strengths(model.rows), kind="stable"))
+    flips = np.where(layout.by_group(rows * np.abs(rows)) < 0, -1.0, 1.0)
+    odd = np.flatnonzero(layout.sharing % 2)
+    if len(odd):
+        carrier = min(odd, key=lambda number: layout.groups[number].modes)
+        flips[carrier] *= flips[odd].prod(axis=0)
+    return Model(rows * layout.by_row(flips), signs)
+
+
+def match_components(layout: Layout, model: Model, other: Model) -> Array:
+    """Return, for each component of ``other``, the most similar one of ``model``, none used twice."""
+    from scipy.optimize import linear_sum_assignment
+
+    first, second = layout.unit_columns(model.rows), layout.unit_columns(other.rows)
+    cosines = layout.by_group(second[:, :, None] * first[:, None, :])
+    return linear_sum_assignment(-np.abs(cosines ** layout.sharing[:, None, None]).prod(axis=0))[1]
+
+
+class Inference:
+    """Answers for one solution. ``rank`` may exceed the solution's, where the ridge removed components.
+
+    The sandwich is too small when a component fits noise, since the fit chose that component for its size.
+    So the squared gap to the fit without such components is added to every variance, and their own
+    factors and weights count as unknown.
+    """
+
+    def __init__(self, solution: Solution, rank: int, showing: bool | None) -> None:
+        self.solution, self.rank, self._showing = solution, rank, showing
+        self._layout, self._scale = solution.problem.layout, solution.problem.scale
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        with progress.showing("Standard errors", self._showing):
+            return Covariance(self.solution)
+
+    @cached_property
+    def supported(self) -> Model:
+        """The fit without the components that could be noise."""
+        with progress.showing("Testing components", self._showing):
+            pruned = search.prune(self.solution)
+            return pruned.model if pruned is self.solution else solve(pruned.problem, pruned).model
+
+    @cached_property
+    def has_structure_left(self) -> bool:
+        """Whether one more component would stand out from the noise."""
+        with progress.showing("Testing the residuals", self._showing):
+            larger = search.extend(self.solution, 1, np.random.default_rng(0))
+        return search.robust_evidence(self.solution, larger) > 1
+
+    @cached_property
+    def _kept(self) -> Array:
+        if self.supported.rank == self.solution.rank:
+            return np.arange(self.solution.rank)
+        return match_components(self._layout, self.solution.model, self.supported)
+
+    @property
+    def _has_surplus(self) -> bool:
+        return self.supported.rank < self.solution.rank
+
+    def values(self, positions: Array) -> Array:
+        """Return the fitted cells, NaN in a slice with no observation."""
+        cells, known = self.known_cells(positions)
+        return spread_out(self._scale * self.solution.model.at(cells), known, np.nan)
+
+    def known_cells(self, positions: Array) -> tuple[Array, Array | None]:
+        """Return the row numbers of the cells whose slices all have data, and a mask unless all do."""
+        cells = self._layout.cells(positions)
+        if cells.min(initial=0) >= 0:
+            return cells, None
+        known = cells.min(axis=1) >= 0
+        return cells[known], known
+
+    def entries(self, positions: Array) -> Numbers:
+        cells, known = self.known_cells(positions)
+        value = self.solution.model.at(cells)
+        if self.supported.rank == 0:
+            variance, degrees = self._nothing_found(np.ones(len(cells)))
+        else:
+            variance, degrees = self.covariance.of_cells(cells)
+        if self._has_surplus:
+            variance += (value - self.supported.at(cells)) ** 2
+        return Numbers(
+            spread_out(self._scale * value, known, np.nan),
+            spread_out(self._scale * np.sqrt(variance), known, np.inf),
+            spread_out(degrees, known, 1.0),
+        )
+
+    def _nothing_found(self, sizes: Array) -> Spread:
+        """With no component found, all that is known of the signal is that it is no larger than the data."""
+        return Spread(np.mean(self.solution.problem.values**2) * sizes**2, np.full(len(sizes), np.inf))
+
+    def sums(self, coefficients: Array, positions: Array) -> Numbers:
+        """Return the sums with each row of the (k, m) ``coefficients``."""
+        model = self.solution.model
+        cells, known = self.known_cells(positions)
+        unknown: Any = np.zeros(len(coefficients), dtype=bool)
+        if known is not None:
+            unknown, coefficients = coefficients[:, ~known].any(axis=1), coefficients[:, known]
+        value = coefficients @ model.at(cells)
+        if self.supported.rank == 0:
+            variance, degrees = self._nothing_found(np.abs(coefficients).sum(axis=1))
+        else:
+            gradients = []
+            for row in coefficients:
+                used = np.flatnonzero(row)
+                gradient = kernels.pull_back(model.rows, cells[used], row[used], model.signs)
+                gradients.append(sparse.csr_array(gradient.reshape(1, -1)))
+            variance, degrees = self.covariance.of_gradients(sparse.vstack(gradients, format="csr"))
+            variance[coefficients[:, self.covariance.between_parts(cells)].any(axis=1)] = np.inf
+        if self._has_surplus:
+            variance += (value - coefficients @ self.supported.at(cells)) ** 2
+        value[unknown], variance[unknown] = np.nan, np.inf
+        return Numbers(self._scale * value, self._scale * np.sqrt(variance), degrees)
+
+    def unit_factor(self, mode: int) -> Array:
+        """Return the factor with unit columns. A component of weight zero has a constant column."""
+        group = self._layout.group(mode)
+        factor = np.full((self._layout.shape[mode], self.rank), np.nan)
+        factor[group.slices] = group.size**-0.5
+        factor[group.slices, : self.solution.rank] = self._layout.unit_columns(self.solution.model.rows)[
+            group.rows
+        ]
+        return factor
+
+    def row_spread(self, mode: int) -> Spread:
+        """Return the covariance of each row of the unit factor, and each entry's degrees of freedom."""
+        group, size, kept = self._layout.group(mode), self._layout.shape[mode], self._kept
+        covariance, degrees = np.zeros((size, self.rank, self.rank)), np.ones((size, self.rank))
+        diagonal(covariance)[:] = np.inf
+        if len(kept):
+            found = self.covariance.of_unit_rows(mode)
+            blocks = found.variance[:, kept[:, None], kept]
+            if self._has_surplus:
+                own = self.unit_factor(mode)[group.slices][:, kept]
+                other = self._layout.unit_columns(self.supported.rows)[group.rows]
+                gap = own - other * np.sign((own * other).sum(axis=0))
+                blocks += gap[:, :, None] * gap[:, None, :]
+            covariance[np.ix_(group.slices, kept, kept)] = blocks
+            degrees[np.ix_(group.slices, kept)] = found.degrees[:, kept]
+        return Spread(covariance, degrees)
+
+    def signed_weights(self) -> Array:
+        model, weights = self.solution.model, np.zeros(self.rank)
+        weights[: model.rank] = self._scale * self._layout.strengths(model.rows) * model.signs
+        return weights
+
+    def weights(self) -> Numbers:
+        value, kept = self.signed_weights(), self._kept
+        error, degrees = np.full(self.rank, np.inf), np.ones(self.rank)
+        if len(kept):
+            found, sizes = self.covariance.of_log_strengths(), np.abs(value[kept])
+            gap = sizes - self._scale * self._layout.strengths(self.supported.rows)
+            error[kept], degrees[kept] = (
+                np.hypot(sizes * np.sqrt(found.variance[kept]), gap),
+                found.degrees[kept],
+            )
+        return Numbers(value, error, degrees)
+
+
+def spread_out(entries: Array, known: Array | None, filler: float) -> Array:
+    """Put ``entries`` where ``known`` is true, and ``filler`` elsewhere."""
+    if known is None:
+        return entries
+    full = np.full(len(known), filler)
+    full[known] = entries
+    return full

@@ -1,0 +1,204 @@
+"""The CP model and its derivatives at a list of cells, in time linear in their number.
+
+All factor matrices are stacked into one matrix ``rows``, of shape (rows, rank). ``cells`` has shape
+(n, order) and holds row numbers, so modes that share a factor point at the same rows. A cell's value is
+the sum over components of ``signs`` times the product of its rows. J is the Jacobian of the n values in the
+rows, with parameter ``row * rank + component``, and W is the diagonal matrix of ``weights``.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tcbook.kernels import loops
+from tcbook.kernels.lanes import LANES
+
+Array = np.ndarray
+_CELLS_AT_ONCE = 2048  # keeps a (cells, directions) array in cache
+
+
+class Linearization(NamedTuple):
+    """Residuals e, the descent direction JᵀWe, and the (rows, rank, rank) diagonal blocks of JᵀWJ."""
+
+    residuals: Array
+    descent: Array
+    blocks: Array
+
+
+def _width(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def _zeros(*shape: int) -> Array:
+    shape = (*shape[:-1], _width(shape[-1]))
+    # Lanes that straddle two cache lines are slow to update, so start on a line.
+    spare = np.zeros(math.prod(shape) + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + len(spare) - 8].reshape(shape)
+
+
+def padded(array: Array) -> Array:
+    """Fill up the last axis to whole lanes. Worth doing once before many calls with the same array."""
+    if array.shape[-1] % LANES == 0:
+        return _doubles(array)
+    wider = _zeros(*array.shape)
+    wider[..., : array.shape[-1]] = array
+    return _read_only(wider)
+
+
+def _doubles(array: Array) -> Array:
+    return _read_only(np.ascontiguousarray(array, dtype=np.float64))
+
+
+def _read_only(array: Array) -> Array:
+    # Numba compiles apart for writable and read-only arrays; with one kind it compiles once.
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _model(rows: Array, cells: Array, signs: Array | None) -> tuple[Array, Array, Array]:
+    signs = np.ones(rows.shape[1]) if signs is None else signs
+    cells = np.ascontiguousarray(cells, dtype=np.int32)
+    return padded(rows), padded(signs), _read_only(cells)
+
+
+def batches(count: int, size: int = _CELLS_AT_ONCE) -> Iterator[slice]:
+    """Cut ``range(count)`` into slices."""
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def evaluate(rows: Array, cells: Array, signs: Array | None = None) -> Array:
+    """Return the values of the cells."""
+    out = np.empty(len(cells))
+    loops.evaluate(*_model(rows, cells, signs), out)
+    return out
+
+
+def push_forward(rows: Array, cells: Array, direction: Array, signs: Array | None = None) -> Array:
+    """Return J·direction, for one direction (rows, rank) or for k of them (rows, rank, k)."""
+    if direction.ndim == 2:
+        return push_forward(rows, cells, direction[:, :, None], signs)[:, 0]
+    out = _zeros(len(cells), direction.shape[2])
+    loops.push_many(*_model(rows, cells, signs), padded(direction), out)
+    return out[:, : direction.shape[2]]
+
+
+def pull_back(rows: Array, cells: Array, coefficients: Array, signs: Array | None = None) -> Array:
+    """Return Jᵀ·coefficients, in the shape of ``rows``."""
+    out = _zeros(*rows.shape)
+    loops.pull_back(*_model(rows, cells, signs), _doubles(coefficients), out)
+    return out[:, : rows.shape[1]]
+
+
+def linearize(
+    rows: Array, cells: Array, values: Array, weights: Array, signs: Array | None = None
+) -> Linearization:
+    """Return all that a Gauss-Newton step needs from one pass over the cells."""
+    size, rank = rows.shape
+    residuals, descent, blocks = values.astype(np.float64), _zeros(size, rank), _zeros(size, rank, rank)
+    loops.linearize(*_model(rows, cells, signs), _doubles(weights), residuals, descent, blocks)
+    return Linearization(residuals, descent[:, :rank], blocks[:, :, :rank])
+
+
+def regress(
+    rows: Array, cells: Array, values: Array, weights: Array, mode: int, signs: Array | None = None
+) -> tuple[Array, Array]:
+    """Return ZᵀWZ and ZᵀW·values for each row of an unshared mode, with Z the product of the other rows."""
+    size, rank = rows.shape
+    products, blocks = _zeros(size, rank), _zeros(size, rank, rank)
+    loops.regress(*_model(rows, cells, signs), _doubles(weights), _doubles(values), mode, products, blocks)
+    return blocks[:, :, :rank], products[:, :rank]
+
+
+def row_blocks(rows: Array, cells: Array, weights: Array, signs: Array | None = None) -> Array:
+    """Return the (rows, rank, rank) diagonal blocks of JᵀWJ."""
+    return linearize(rows, cells, np.zeros(len(cells)), weights, signs).blocks
+
+
+def normal_product(
+    rows: Array, cells: Array, weights: Array, direction: Array, signs: Array | None = None
+) -> Array:
+    """Return JᵀWJ·direction, for one direction (rows, rank) or for k of them (rows, rank, k)."""
+    rows, signs, cells = _model(rows, cells, signs)
+    out, wide = _zeros(*direction.shape), padded(direction)
+    if direction.ndim == 2:
+        loops.normal_product(rows, signs, cells, _doubles(weights), wide, out)
+    else:
+        for batch in batches(len(cells)):
+            changes = push_forward(rows, cells[batch], wide, signs) * weights[batch, None]
+            loops.pull_many(rows, signs, cells[batch], changes, out)
+    return out[..., : direction.shape[-1]]
+
+
+def normal_columns(
+    rows: Array,
+    cells: Array,
+    weights: Array,
+    signs: Array | None = None,
+    *,
+    first: int = 0,
+    blocks: Array | None = None,
+) -> Array:
+    """Return the dense columns of JᵀWJ from row ``first`` on, with ``blocks`` on the diagonal if given.
+
+    No cell may use two of the rows before ``first``.
+    """
+    size, rank = rows.shape
+    kept = size - first
+    out = _zeros(size, kept, rank, rank)
+    loops.couplings(*_model(rows, cells, signs), _doubles(weights), out)
+    columns = np.ascontiguousarray(out[..., :rank].transpose(0, 2, 1, 3))
+    square = columns[first:].reshape(kept * rank, kept * rank)
+    square += square.T.copy()
+    blocks = row_blocks(rows, cells, weights, signs) if blocks is None else blocks
+    columns[np.arange(first, size), :, np.arange(kept), :] = blocks[first:]
+    return columns.reshape(size * rank, kept * rank)
+
+
+def block_forms(rows: Array, cells: Array, blocks: Array, signs: Array | None = None) -> Array:
+    """Return the (n, order) terms of diag(J B Jᵀ) for a block-diagonal B, one for each row of a cell.
+
+    A row that a cell uses more than once has its whole term in its first mode, and zero in the others.
+    """
+    out = np.empty(cells.shape)
+    loops.block_forms(*_model(rows, cells, signs), padded(blocks), out)
+    return out
+
+
+def as_block_grid(matrix: Array, rank: int) -> Array:
+    """Lay out a dense matrix over all parameters as :func:`coupling_forms` reads it."""
+    size = len(matrix) // rank
+    return padded(matrix.reshape(size, rank, size, rank).transpose(0, 2, 1, 3))
+
+
+def coupling_forms(rows: Array, cells: Array, grid: Array, signs: Array | None = None) -> Array:
+    """Return diag(J C Jᵀ) for a symmetric C without its diagonal blocks."""
+    out = np.empty(len(cells))
+    loops.coupling_forms(*_model(rows, cells, signs), _doubles(grid), out)
+    return out
+
+
+def effective_counts(
+    rows: Array, cells: Array, weights: Array, inverse_blocks: Array, signs: Array | None = None
+) -> Array:
+    """Return (Σa²)²/Σa⁴ for each parameter, where a is a cell's influence on it through its row's block."""
+    squares, fourths = _zeros(*rows.shape), _zeros(*rows.shape)
+    inverse_blocks = padded(inverse_blocks)
+    loops.influence_moments(*_model(rows, cells, signs), _doubles(weights), inverse_blocks, squares, fourths)
+    return np.divide(squares**2, fourths, out=np.ones_like(squares), where=fourths > 0)[:, : rows.shape[1]]
+
+
+def inverse_roots(blocks: Array, shift: Array) -> Array:
+    """Return R with RᵀR the inverse of each block plus its row of the positive diagonal ``shift``."""
+    out = np.zeros(blocks.shape)
+    loops.inverse_roots(_doubles(blocks), _doubles(shift), out)
+    return out
+
+
+def inverse_blocks(blocks: Array, shift: Array) -> Array:
+    """Return the inverse of each block plus its row of the positive diagonal ``shift``."""
+    roots = inverse_roots(blocks, shift)
+    return roots.mT @ roots

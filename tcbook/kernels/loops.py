@@ -1,0 +1,278 @@
+"""The compiled loops over observed cells. Call them through :mod:`tcbook.kernels`, which pads and checks.
+
+``rows`` is the stacked factor matrix, padded with zero columns to a multiple of the lane count, and
+``cells`` holds the row numbers of each cell. The *partial* of a cell in one of its modes is the derivative
+of its value in that row: the product of its other rows. Results are added to the arrays passed in.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from tcbook.kernels.lanes import LANES, load, spread, store, total
+
+Array = np.ndarray
+# Free of the GIL and of Numba's thread pool, so that callers may fit from several threads at once.
+_loop: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
+_step: Any = numba.njit(forceinline=True, error_model="numpy")
+
+
+@_step
+def _add(array: Array, offset: int, lanes: Any) -> None:
+    store(array, offset, load(array, offset) + lanes)
+
+
+@_step
+def _partials(rows: Array, signs: Array, cells: Array, n: int, out: Array) -> float:
+    """Write the partials of cell ``n`` to ``out``, and return its value."""
+    order, width = cells.shape[1], rows.shape[1]
+    value = spread(0.0)
+    for c in range(0, width, LANES):
+        before = load(signs, c)
+        if order == 3:  # the usual order: unrolled, it runs twice as fast
+            first = load(rows, cells[n, 0] * width + c)
+            second = load(rows, cells[n, 1] * width + c)
+            third = load(rows, cells[n, 2] * width + c) * before
+            store(out, c, second * third)
+            store(out, width + c, first * third)
+            before = first * second * before
+            store(out, 2 * width + c, before)
+            value = value + first * second * third
+            continue
+        for m in range(order):
+            store(out, m * width + c, before)
+            before = before * load(rows, cells[n, m] * width + c)
+        value = value + before
+        after = spread(1.0)
+        for m in range(order - 1, 0, -1):
+            after = after * load(rows, cells[n, m] * width + c)
+            store(out, (m - 1) * width + c, load(out, (m - 1) * width + c) * after)
+    return total(value)
+
+
+@_step
+def _merge_repeats(cells: Array, n: int, partials: Array) -> None:
+    """Give a row that a symmetric cell uses twice its whole derivative, in the first of its modes."""
+    width = partials.shape[1]
+    if cells.shape[1] == 3 and cells[n, 0] != cells[n, 1] != cells[n, 2] != cells[n, 0]:
+        return
+    for m in range(1, cells.shape[1]):
+        for earlier in range(m):
+            if cells[n, earlier] == cells[n, m]:
+                for c in range(0, width, LANES):
+                    _add(partials, earlier * width + c, load(partials, m * width + c))
+                    store(partials, m * width + c, spread(0.0))
+
+
+@_step
+def _scatter(cells: Array, n: int, partials: Array, scale: float, out: Array) -> None:
+    width = partials.shape[1]
+    for c in range(0, width, LANES):
+        for m in range(cells.shape[1]):
+            _add(out, cells[n, m] * width + c, spread(scale) * load(partials, m * width + c))
+
+
+@_step
+def _add_outer(partials: Array, m: int, k: int, rank: int, scale: float, out: Array, block: int) -> None:
+    width = partials.shape[1]
+    for c in range(0, width, LANES):
+        right = spread(scale) * load(partials, k * width + c)
+        for a in range(rank):
+            _add(out, (block * rank + a) * width + c, spread(partials[m, a]) * right)
+
+
+@_step
+def _times_block(partials: Array, m: int, rank: int, blocks: Array, block: int, c: int) -> Any:
+    result = spread(0.0)
+    for a in range(rank):
+        result = result + spread(partials[m, a]) * load(blocks, (block * rank + a) * partials.shape[1] + c)
+    return result
+
+
+@_step
+def _form(partials: Array, m: int, k: int, rank: int, blocks: Array, block: int) -> Any:
+    width = partials.shape[1]
+    result = spread(0.0)
+    for c in range(0, width, LANES):
+        result = result + _times_block(partials, m, rank, blocks, block, c) * load(partials, k * width + c)
+    return result
+
+
+@_loop
+def evaluate(rows: Array, signs: Array, cells: Array, out: Array) -> None:
+    width = rows.shape[1]
+    for n in range(len(cells)):
+        value = spread(0.0)
+        for c in range(0, width, LANES):
+            product = load(signs, c)
+            for m in range(cells.shape[1]):
+                product = product * load(rows, cells[n, m] * width + c)
+            value = value + product
+        out[n] = total(value)
+
+
+@_loop
+def pull_back(rows: Array, signs: Array, cells: Array, coefficients: Array, out: Array) -> None:
+    partials = np.empty((cells.shape[1], rows.shape[1]))
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        _scatter(cells, n, partials, coefficients[n], out)
+
+
+@_loop
+def linearize(
+    rows: Array, signs: Array, cells: Array, weights: Array, residuals: Array, out: Array, blocks: Array
+) -> None:
+    """``residuals`` comes in holding the data."""
+    partials = np.empty((cells.shape[1], rows.shape[1]))
+    for n in range(len(cells)):
+        residuals[n] -= _partials(rows, signs, cells, n, partials)
+        _merge_repeats(cells, n, partials)
+        _scatter(cells, n, partials, weights[n] * residuals[n], out)
+        for m in range(cells.shape[1]):
+            _add_outer(partials, m, m, blocks.shape[1], weights[n], blocks, cells[n, m])
+
+
+@_loop
+def regress(
+    rows: Array,
+    signs: Array,
+    cells: Array,
+    weights: Array,
+    values: Array,
+    mode: int,
+    out: Array,
+    blocks: Array,
+) -> None:
+    order, width = cells.shape[1], rows.shape[1]
+    partial = np.empty((1, width))
+    for n in range(len(cells)):
+        for c in range(0, width, LANES):
+            product = load(signs, c)
+            for m in range(order):
+                if m != mode:
+                    product = product * load(rows, cells[n, m] * width + c)
+            store(partial, c, product)
+            _add(out, cells[n, mode] * width + c, spread(weights[n] * values[n]) * product)
+        _add_outer(partial, 0, 0, blocks.shape[1], weights[n], blocks, cells[n, mode])
+
+
+@_loop
+def normal_product(
+    rows: Array, signs: Array, cells: Array, weights: Array, direction: Array, out: Array
+) -> None:
+    width = rows.shape[1]
+    partials = np.empty((cells.shape[1], width))
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        change = spread(0.0)
+        for c in range(0, width, LANES):
+            for m in range(cells.shape[1]):
+                change = change + load(partials, m * width + c) * load(direction, cells[n, m] * width + c)
+        _scatter(cells, n, partials, weights[n] * total(change), out)
+
+
+@_loop
+def couplings(rows: Array, signs: Array, cells: Array, weights: Array, out: Array) -> None:
+    """Blocks between two modes of a cell, each pair once, with the later row second."""
+    partials = np.empty((cells.shape[1], rows.shape[1]))
+    kept, rank = out.shape[1], out.shape[2]
+    first = len(rows) - kept
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        for m in range(1, cells.shape[1]):
+            for k in range(m):
+                low, high = (k, m) if cells[n, k] <= cells[n, m] else (m, k)
+                if cells[n, low] != cells[n, high]:
+                    block = cells[n, low] * kept + cells[n, high] - first
+                    _add_outer(partials, low, high, rank, weights[n], out, block)
+
+
+@_loop
+def block_forms(rows: Array, signs: Array, cells: Array, blocks: Array, out: Array) -> None:
+    partials = np.empty((cells.shape[1], rows.shape[1]))
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        _merge_repeats(cells, n, partials)
+        for m in range(cells.shape[1]):
+            out[n, m] = total(_form(partials, m, m, blocks.shape[1], blocks, cells[n, m]))
+
+
+@_loop
+def coupling_forms(rows: Array, signs: Array, cells: Array, blocks: Array, out: Array) -> None:
+    partials = np.empty((cells.shape[1], rows.shape[1]))
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        form = spread(0.0)
+        for m in range(1, cells.shape[1]):
+            for k in range(m):
+                if cells[n, k] != cells[n, m]:
+                    block = cells[n, k] * len(rows) + cells[n, m]
+                    form = form + _form(partials, k, m, blocks.shape[2], blocks, block)
+        out[n] = 2 * total(form)
+
+
+@_loop
+def push_many(rows: Array, signs: Array, cells: Array, directions: Array, out: Array) -> None:
+    partials = np.empty((cells.shape[1], rows.shape[1]))
+    rank, count = directions.shape[1], directions.shape[2]
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        for m in range(cells.shape[1]):
+            start = cells[n, m] * rank * count
+            for c in range(0, count, LANES):
+                change = load(out, n * count + c)
+                for a in range(rank):
+                    change = change + spread(partials[m, a]) * load(directions, start + a * count + c)
+                store(out, n * count + c, change)
+
+
+@_loop
+def pull_many(rows: Array, signs: Array, cells: Array, coefficients: Array, out: Array) -> None:
+    partials = np.empty((cells.shape[1], rows.shape[1]))
+    rank, count = out.shape[1], out.shape[2]
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        for m in range(cells.shape[1]):
+            for a in range(rank):
+                start, partial = (cells[n, m] * rank + a) * count, spread(partials[m, a])
+                for c in range(0, count, LANES):
+                    _add(out, start + c, partial * load(coefficients, n * count + c))
+
+
+@_loop
+def influence_moments(
+    rows: Array, signs: Array, cells: Array, weights: Array, blocks: Array, squares: Array, fourths: Array
+) -> None:
+    width, rank = rows.shape[1], blocks.shape[1]
+    partials = np.empty((cells.shape[1], width))
+    for n in range(len(cells)):
+        _partials(rows, signs, cells, n, partials)
+        _merge_repeats(cells, n, partials)
+        for m in range(cells.shape[1]):
+            for c in range(0, width, LANES):
+                influence = _times_block(partials, m, rank, blocks, cells[n, m], c)
+                square = influence * influence * spread(weights[n])
+                _add(squares, cells[n, m] * width + c, square)
+                _add(fourths, cells[n, m] * width + c, square * square)
+
+
+@_loop
+def inverse_roots(blocks: Array, shift: Array, out: Array) -> None:
+    """Inverse Cholesky factors of shifted blocks. LAPACK spends most of its time on calls at this size."""
+    rank = blocks.shape[1]
+    lower = np.empty((rank, rank))
+    for i in range(len(blocks)):
+        for a in range(rank):
+            for b in range(a + 1):
+                entry = blocks[i, a, b]
+                for c in range(b):
+                    entry -= lower[a, c] * lower[b, c]
+                # The shift bounds the pivot from below, where rounding might not.
+                lower[a, b] = np.sqrt(max(entry, 0.0) + shift[i, a]) if a == b else entry / lower[b, b]
+            for b in range(a + 1):
+                entry = 1.0 if a == b else 0.0
+                for c in range(b, a):
+                    entry -= lower[a, c] * out[i, c, b]
+                out[i, a, b] = entry / lower[a, a]

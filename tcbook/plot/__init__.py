@@ -1,0 +1,365 @@
+"""Plots of a fit and of its uncertainty. Each takes and returns Matplotlib axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+from cycler import cycler
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from scipy import special
+
+from tcbook.data import checks
+from tcbook.estimate import Estimate
+from tcbook.plot import drawing
+
+if TYPE_CHECKING:
+    from tcbook.completion import Completion
+
+__all__ = ["calibration", "factor", "qq", "rank_curve", "residuals", "tensor_slice", "use_style"]
+
+_MAX_SLICE_CELLS = 1_000_000
+_LEVELS = np.append(np.arange(1, 20) / 20, 0.99)
+
+# Okabe and Ito's palette, with its pale yellow last.
+_COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442"]
+
+
+def use_style() -> None:
+    """Set Matplotlib to the book's style, whose colours suit colour-blind readers.
+
+    ``"C0"`` to ``"C7"`` become blue, vermilion, green, purple, orange, sky blue, black and yellow.
+    A figure 7 inches wide fills the book's column.
+
+    Examples
+    --------
+    >>> import tcbook.plot
+    >>> tcbook.plot.use_style()
+    """
+    mpl.rcParams.update(
+        {
+            "axes.prop_cycle": cycler(color=_COLORS),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlesize": "medium",
+            "figure.constrained_layout.use": True,
+            "figure.dpi": 144,
+            "figure.facecolor": "white",  # opaque, so that black text stays legible on a dark page
+            "figure.figsize": (7.0, 3.5),
+            "font.size": 10,
+            "image.cmap": "viridis",
+            "legend.fontsize": 9,
+            "legend.frameon": False,
+            "lines.linewidth": 1.6,
+            "lines.markersize": 4.5,
+        }
+    )
+
+
+def factor(
+    source: Completion | Estimate,
+    mode: Hashable = None,
+    *,
+    components: Sequence[int] | None = None,
+    connect: bool | None = None,
+    confidence_level: float = 0.95,
+    simultaneous: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the columns of a factor with their confidence intervals.
+
+    A dotted vertical line marks an entry whose interval is unbounded.
+
+    Parameters
+    ----------
+    source : Completion or Estimate
+        A fit, or an estimate of shape (size, rank) such as ``fit.project(new_data)``.
+    mode : int or name, optional
+        Which factor of a fit to plot; by default the first.
+    components : sequence of int, optional
+        The columns to plot, counted from 0; by default all. Up to eight are named in a legend.
+    connect : bool, optional
+        Draw curves with bands, or else points with bars. By default points where the labels are
+        neither numbers nor dates.
+    confidence_level, simultaneous : optional
+        As for ``Estimate.confidence_interval``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Examples
+    --------
+    >>> import numpy as np, tcbook
+    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
+    >>> tcbook.plot.factor(tcbook.complete(data, 1), 2).get_xlabel()
+    'mode_2'
+    """
+    if isinstance(source, Estimate) and mode is not None:
+        raise TypeError("An Estimate has no modes to choose from. Pass the fit, or leave out mode.")
+    estimate = source if isinstance(source, Estimate) else source.factor(0 if mode is None else mode)
+    value = np.asarray(estimate.value)
+    if value.ndim != 2:
+        raise ValueError(f"A factor has shape (size, rank), not {value.shape}. Try fit.factor(mode).")
+    rank = value.shape[1]
+    columns = list(range(rank) if components is None else components)
+    if not set(columns) <= set(range(rank)):
+        raise ValueError(f"The {rank} components are counted from 0, so there are not {columns}.")
+    low, high = map(np.asarray, estimate.confidence_interval(confidence_level, simultaneous=simultaneous))
+
+    # In a figure of its own there is room for the legend beside the data.
+    legend: dict[str, Any] = {"frameon": True} if ax else {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    ax = ax or plt.subplots()[1]
+    x, ordered = drawing.place_rows(ax, estimate._axes)
+    # Colours repeat, so a longer legend would tell nothing apart, and it would not fit.
+    named = len(columns) <= len(_COLORS)
+    for turn, column in enumerate(columns):
+        label = f"component {column}" if named else "_nolegend_"
+        color = f"C{column if rank <= len(_COLORS) else turn}"
+        series = value[:, column], low[:, column], high[:, column], color, label
+        if ordered if connect is None else connect:
+            drawing.band(ax, x, *series)
+        else:
+            drawing.bars(ax, drawing.dodge(x, turn, len(columns)), *series)
+    if not np.isfinite(high - low)[:, columns].all():
+        ax.plot([], [], ":", color="grey", label="unbounded interval")
+    if not columns:
+        drawing.note(ax, "no components")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(**legend)
+    if not named:
+        drawing.note(ax, f"{len(columns)} components, too many to name; choose with components=")
+    ax.set_ylabel("factor entry")
+    return ax
+
+
+def tensor_slice(
+    fit: Completion,
+    at: Mapping[Hashable, Any],
+    *,
+    confidence_level: float = 0.95,
+    axes: Sequence[Axes] | None = None,
+) -> tuple[Axes, Axes]:
+    """Plot a slice of the completed tensor beside the half-widths of its confidence intervals.
+
+    Grey cells are those that the data do not determine.
+
+    Parameters
+    ----------
+    fit : Completion
+        The fit.
+    at : mapping
+        Fixes all modes but two, as in ``{0: 3}`` or ``{"gas": "ozone"}``. Integers are positions.
+    confidence_level : float, optional
+        The level of the intervals.
+    axes : pair of matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Examples
+    --------
+    >>> import numpy as np, tcbook
+    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
+    >>> left, right = tcbook.plot.tensor_slice(tcbook.complete(data, 1), {0: 3})
+    >>> left.get_title()
+    'mode_0 = 3'
+    """
+    labels = fit.observations.labels
+    fixed = {fit.observations.mode_number(mode): place for mode, place in at.items()}
+    free = [mode for mode in range(len(labels.shape)) if mode not in fixed]
+    if len(free) != 2:
+        raise ValueError(f"A slice has two free modes, so fix {len(labels.shape) - 2}, not {len(fixed)}.")
+    shape = tuple(labels.shape[mode] for mode in free)
+    if math.prod(shape) > _MAX_SLICE_CELLS:
+        raise ValueError(
+            f"A slice of shape {shape} has more than {_MAX_SLICE_CELLS:,} cells, too many to draw. "
+            "Ask for a part of it with fit.entries(index)."
+        )
+    index = np.empty((math.prod(shape), len(labels.shape)), dtype=np.int64)
+    index[:, free] = np.indices(shape).reshape(2, -1).T
+    for mode, place in fixed.items():
+        index[:, mode] = drawing.position(labels, mode, place)
+    estimate = fit.entries(index)
+    low, high = map(np.asarray, estimate.confidence_interval(confidence_level))
+
+    left, right = plt.subplots(1, 2)[1] if axes is None else axes
+    title = ", ".join(f"{labels.name(mode)} = {labels.label(mode, index[0, mode])}" for mode in fixed)
+    drawing.heat_map(left, np.reshape(np.asarray(estimate.value), shape), labels, free, "viridis")
+    drawing.heat_map(right, (high - low).reshape(shape) / 2, labels, free, "magma")
+    left.set_title(drawing.plain(title))
+    key = "" if np.isfinite(high - low).all() else "\n(grey: unbounded)"
+    right.set_title(f"half-width of the {100 * confidence_level:g}% interval{key}")
+    right.set_ylabel("")
+    right.tick_params(labelleft=False)
+    return left, right
+
+
+def rank_curve(fit: Completion, *, axes: Sequence[Axes] | None = None) -> tuple[Axes, Axes]:
+    """Plot the errors at each rank tried, beside the evidence for each further component.
+
+    Evidence is a component's gain over what noise alone gives; above 1 it counts. A triangle at the
+    top edge marks an infinite value.
+
+    Parameters
+    ----------
+    fit : Completion
+        A fit that chose its own rank.
+    axes : pair of matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Examples
+    --------
+    >>> import numpy as np, tcbook
+    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
+    >>> errors, evidence = tcbook.plot.rank_curve(tcbook.complete(data))
+    >>> errors.get_xlabel()
+    'rank'
+    """
+    curve = fit.rank_curve
+    if curve is None:
+        raise ValueError("This fit was given its rank, so it has no rank curve. Call complete(data).")
+    left, right = plt.subplots(1, 2, sharex=True)[1] if axes is None else axes
+    drawing.curve(left, curve.rank, curve.training_error, color="C0", marker="o", label="training")
+    drawing.curve(left, curve.rank, curve.validation_error, color="C1", marker="s", label="validation")
+    left.set_yscale("log" if np.min(curve.training_error) > 0 else "linear")
+    left.set_ylabel("root mean squared error")
+    right.set_yscale("symlog", linthresh=1)
+    drawing.curve(right, curve.rank, curve.evidence, color="C2", marker="o")
+    right.axhline(1, label="noise alone", **drawing.REFERENCE)
+    right.set_ylim(bottom=np.min(curve.evidence, where=np.isfinite(curve.evidence), initial=0))
+    right.set_ylabel("evidence for the component")
+    for ax in (left, right):
+        ax.axvline(fit.rank, color="grey", linestyle=":", label=f"chosen rank, {fit.rank}")
+        ax.locator_params("x", integer=True)
+        ax.set_xlabel("rank")
+        ax.legend()
+    return left, right
+
+
+def residuals(fit: Completion, mode: Hashable = None, *, ax: Axes | None = None) -> Axes:
+    """Plot the standardized leave-one-out residuals.
+
+    Where the model fits, they form a level band, with 95% of them between the dashed lines.
+
+    Parameters
+    ----------
+    fit : Completion
+        The fit.
+    mode : int or name, optional
+        Plot them against the slices of this mode; by default against the fitted values.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Examples
+    --------
+    >>> import numpy as np, tcbook
+    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
+    >>> tcbook.plot.residuals(tcbook.complete(data, 1)).get_xlabel()
+    'fitted value'
+    """
+    observations, found = fit.observations, fit.residuals()
+    number = None if mode is None else observations.mode_number(mode)
+    ax = ax or plt.subplots()[1]
+    if number is None:
+        x = found.fitted
+        ax.set_xlabel("fitted value")
+    else:
+        rows, _ = drawing.place_rows(ax, observations.labels.for_factor(number, fit.rank))
+        x = rows[observations.index[:, number]]
+    finite = drawing.note_unplottable(ax, found.standardized)
+    opacity = float(np.clip(20 / np.sqrt(len(x)), 0.15, 0.8))
+    ax.plot(x[finite], found.standardized[finite], ".", markeredgewidth=0, alpha=opacity, rasterized=True)
+    for edge in special.ndtri([0.025, 0.975]):
+        ax.axhline(edge, **drawing.REFERENCE)
+    ax.set_ylabel("standardized residual")
+    return ax
+
+
+def calibration(
+    fit: Completion, index: Any, values: ArrayLike, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot the share of held-out values inside their prediction intervals, against the share claimed.
+
+    An unbounded interval does not count as covering, and the plot says how many there are.
+
+    Parameters
+    ----------
+    fit : Completion
+        A fit that has not seen the values.
+    index : array_like or DataFrame
+        The held-out cells, as for ``fit.entries``.
+    values : array_like
+        Their measurements. Missing ones are left out. With ``index=None``, a whole tensor.
+    label : str, optional
+        The curve's name in the legend.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Examples
+    --------
+    >>> import numpy as np, tcbook
+    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
+    >>> hidden = np.random.default_rng(1).random(data.shape) < 0.3
+    >>> fit = tcbook.complete(np.where(hidden, np.nan, data), 1)
+    >>> tcbook.plot.calibration(fit, np.nonzero(hidden), data[hidden]).get_ylabel()
+    'observed coverage'
+    """
+    cells = fit.observations.positions(index)
+    if index is None:
+        values = drawing.in_cell_order(values, fit.observations.labels)
+    measured = checks.check_values(values, "held-out value {}".format).ravel().astype(float)
+    if len(measured) != len(cells):
+        raise ValueError(f"The index lists {len(cells)} cells, but there are {len(measured)} values.")
+    present = ~np.isnan(measured)
+    if not present.any():
+        raise ValueError("There are no held-out values to check the intervals against.")
+    cells, measured = cells[present], measured[present]
+
+    coverage, unbounded = [], 0
+    for level in _LEVELS:
+        low, high = map(np.asarray, fit.prediction_interval(cells, confidence_level=level))
+        bounded = np.isfinite(high - low)
+        coverage.append(np.mean(bounded & (low <= measured) & (measured <= high)))
+        unbounded = max(unbounded, int(np.sum(~bounded)))
+
+    ax = ax or plt.subplots(figsize=(4.5, 4))[1]
+    drawing.against_diagonal(ax, _LEVELS, np.array(coverage), "o-", label)
+    if unbounded:
+        drawing.note(ax, f"up to {unbounded:,} of {len(cells):,} unbounded, counted as misses")
+    ax.set(xlabel="nominal coverage", ylabel="observed coverage", xlim=(0, 1.02), ylim=(0, 1.02))
+    return ax
+
+
+def qq(errors: ArrayLike, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the quantiles of normalized errors against those of the standard normal.
+
+    Nothing is rescaled: a slope above 1 says that the standard errors are too small.
+
+    Parameters
+    ----------
+    errors : array_like
+        Of any shape, each divided by its standard error. The plot counts those that are not finite.
+    label : str, optional
+        The points' name in the legend.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Examples
+    --------
+    >>> import numpy as np, tcbook
+    >>> tcbook.plot.qq(np.random.default_rng(0).normal(size=200)).get_xlabel()
+    'standard normal quantile'
+    """
+    numbers = checks.check_values(errors, "error {}".format).ravel().astype(float)
+    if not np.isfinite(numbers).any():
+        raise ValueError("There are no finite errors to plot.")
+    ax = ax or plt.subplots(figsize=(4.5, 4))[1]
+    ordered = np.sort(numbers[drawing.note_unplottable(ax, numbers)])
+    normal = special.ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    # One point in each thousandth of a standard deviation looks the same, and keeps the tails whole.
+    shown = np.unique(np.round(normal, 3), return_index=True)[1]
+    drawing.against_diagonal(ax, normal[shown], ordered[shown], ".", label)
+    ax.set(xlabel="standard normal quantile", ylabel="quantile of the normalized errors")
+    return ax

@@ -1,0 +1,163 @@
+"""The marks that `tcbook.plot` is drawn with: labels stay text, and what is unbounded stays visible."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from tcbook.data import labels as labelling
+from tcbook.data.labels import Labels
+from tcbook.data.optional import is_instance
+
+REFERENCE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}
+
+
+def plain(text: str) -> str:
+    """Keep Matplotlib from reading what stands between two dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def note(ax: Axes, text: str) -> None:
+    """Write a remark in the lower right corner, above any earlier ones."""
+    ax.annotate(
+        text,
+        (1, 0),
+        xycoords="axes fraction",
+        xytext=(-4, 5 + 13 * len(ax.texts)),
+        textcoords="offset points",
+        horizontalalignment="right",
+        fontsize="small",
+        bbox={"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.8, "pad": 1},
+    )
+
+
+def note_unplottable(ax: Axes, values: NDArray) -> NDArray[np.bool_]:
+    """Return where `values` are finite, and say on the plot how many are not."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        note(ax, f"{np.sum(~finite):,} of {len(values):,} not finite, and not shown")
+    return finite
+
+
+def position(labels: Labels, mode: int, place: Any) -> int:
+    """Return the position of a slice given by position or by label."""
+    if isinstance(place, Integral):
+        if not 0 <= int(place) < labels.shape[mode]:
+            raise ValueError(
+                f"Integers are positions, not labels, and those of {labels.name(mode)} run from 0 to "
+                f"{labels.shape[mode] - 1}. Give the position of {place}."
+            )
+        return int(place)
+    index = labels.indexes[mode]
+    if index is None or place not in index or not isinstance(found := index.get_loc(place), Integral):
+        raise ValueError(
+            f"{place!r} names no single slice of {labels.name(mode)}. Give a label or a position."
+        )
+    return int(found)
+
+
+def in_cell_order(values: Any, labels: Labels) -> Any:
+    """Return values for every cell, with a DataArray lined up with the fit by its names and labels."""
+    if is_instance(values, "xarray", "DataArray") and set(values.dims) == set(labels.names):
+        pairs = zip(labels.names, labels.indexes, strict=True)
+        shared = {name: index for name, index in pairs if index is not None and name in values.indexes}
+        values = values.transpose(*labels.names).reindex(shared)
+    if np.ndim(values) > 1 and np.shape(values) != labels.shape:
+        raise ValueError(f"With no index, the values need the shape {labels.shape}, not {np.shape(values)}.")
+    return values
+
+
+def label_ticks(axis: Axis, labels: Labels, mode: int, most: int) -> None:
+    """Name an axis that counts a mode's slices, and label up to `most` of them."""
+    size = labels.shape[mode]
+    ticks = MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]).tick_values(0, size - 1)
+    positions = [int(tick) for tick in ticks if 0 <= tick < size]
+    texts = [plain(labels.label(mode, tick)) for tick in positions]
+    # A character is about 0.6 times as wide as the font is high.
+    room = 72 * axis.axes.bbox.width / axis.axes.figure.dpi / (0.6 * mpl.rcParams["font.size"])
+    crowded = axis is axis.axes.xaxis and max(map(len, texts)) * len(texts) > room
+    slant: dict[str, Any] = {"rotation": 45, "horizontalalignment": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(positions, texts, **(slant if crowded else {}))
+    axis.set_label_text(plain(labels.name(mode)))
+
+
+def place_rows(ax: Axes, dimensions: labelling.Axes) -> tuple[NDArray, bool]:
+    """Lay a result's rows along the x axis. Return their places, and whether they lie on a scale."""
+    labels, mode = dimensions.labels, dimensions.dimensions[0]
+    positions = np.arange(dimensions.shape[0])
+    ax.set_xlabel(plain(mode if isinstance(mode, str) else labels.name(mode)))
+    if isinstance(mode, str) or (index := labels.indexes[mode]) is None:
+        ax.locator_params("x", integer=True)
+        return positions, True
+    if index.dtype.kind == "M":
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        return index.tz_localize(None).to_numpy(), True
+    if index.dtype.kind in "iuf":
+        return index.to_numpy(float), True
+    label_ticks(ax.xaxis, labels, mode, most=20)
+    return positions, False
+
+
+def dodge(x: NDArray, turn: int, count: int) -> NDArray:
+    """Shift one of `count` series sideways, so that their bars do not hide each other."""
+    gaps = np.diff(np.unique(x))
+    return x + gaps.min() * (0.6 * (turn - (count - 1) / 2) / count) if len(gaps) else x
+
+
+def bars(ax: Axes, x: NDArray, value: NDArray, low: NDArray, high: NDArray, color: str, label: str) -> None:
+    """Draw points with their intervals. An unbounded one is dotted, and spans the plot."""
+    bounded = np.isfinite(high - low)
+    ax.plot(x, value, "o", color=color, markersize=3, label=label)
+    ax.vlines(x[bounded], low[bounded], high[bounded], color=color)
+    spanning: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "linestyle": ":", "linewidth": 1}
+    for place in x[~bounded]:
+        ax.plot([place, place], [0, 1], color=color, scaley=False, **spanning)
+
+
+def band(ax: Axes, x: NDArray, value: NDArray, low: NDArray, high: NDArray, color: str, label: str) -> None:
+    """Draw a curve in its band, with bars where a band cannot show the interval."""
+    order = np.argsort(x)
+    x, value, low, high = x[order], value[order], low[order], high[order]
+    bounded = np.isfinite(high - low)
+    ax.plot(x, value, color=color, linewidth=1.2, label=label)
+    ax.fill_between(x, low, high, where=bounded.tolist(), color=color, alpha=0.3, linewidth=0)
+    padded = np.pad(bounded, 1)
+    apart = ~(bounded & (padded[:-2] | padded[2:]))
+    if apart.any():
+        bars(ax, x[apart], value[apart], low[apart], high[apart], color, "_nolegend_")
+
+
+def curve(ax: Axes, x: NDArray, y: NDArray, **style: Any) -> None:
+    """Draw a curve, with a triangle at the top edge where it is infinite."""
+    ax.plot(x, y, **style)
+    if len(beyond := x[np.isposinf(y)]):
+        edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False, "scaley": False}
+        ax.plot(beyond, np.ones(len(beyond)), "^", color=style["color"], **edge)
+
+
+def against_diagonal(ax: Axes, x: NDArray, y: NDArray, marks: str, label: str | None) -> None:
+    """Draw what was observed against what was expected, with the line where they agree."""
+    ax.plot(x, y, marks, label=label and plain(label))
+    ax.axline((0, 0), slope=1, **REFERENCE)
+    if label:
+        ax.legend(loc="upper left")
+
+
+def heat_map(ax: Axes, cells: NDArray, labels: Labels, modes: Sequence[int], colors: str) -> None:
+    """Draw a matrix whose rows and columns are two modes, in grey where it is not finite."""
+    palette = mpl.colormaps[colors].with_extremes(bad="0.75")
+    image = ax.imshow(cells, cmap=palette, aspect="auto", interpolation="nearest")
+    if np.isfinite(cells).any():
+        ax.figure.colorbar(image, ax=ax)
+    label_ticks(ax.yaxis, labels, modes[0], most=12)
+    label_ticks(ax.xaxis, labels, modes[1], most=5)

@@ -1,0 +1,1 @@
+"""Which fit is better, and the search for the best."""

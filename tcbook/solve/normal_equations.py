@@ -1,0 +1,119 @@
+"""Two ways to solve (JᵀWJ + diagonal) x = b: exactly by elimination, or by conjugate gradients."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
+
+from tcbook import kernels
+from tcbook.model.problem import Layout, Model, Problem
+
+Array = np.ndarray
+MOST_DENSE_ENTRIES = 25_000_000
+
+
+def diagonal(blocks: Array) -> Array:
+    """Return a view of the diagonals of a stack of blocks."""
+    return np.einsum("iaa->ia", blocks)
+
+
+def jitter(blocks: Array) -> Array:
+    """Return a diagonal that makes JᵀWJ safely invertible, and is too small to matter otherwise."""
+    entries = diagonal(blocks)
+    return 1e-9 * (entries + 1e-3 * entries.mean(axis=0)) + 1e-100
+
+
+def times_blocks(blocks: Array, rows: Array) -> Array:
+    """Multiply each row by its block."""
+    return np.einsum("iab,ib->ia", blocks, rows)
+
+
+def block_diagonal(blocks: Array) -> sparse.bsr_array:
+    """Return a stack of blocks as a sparse matrix."""
+    return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))
+
+
+def dense_shape(layout: Layout, rank: int) -> tuple[int, int]:
+    """Return the number of parameters, and of those that elimination keeps."""
+    return layout.size * rank, (layout.size - layout.eliminated) * rank
+
+
+def dense_columns(problem: Problem, model: Model, weights: Array, blocks: Array) -> Array:
+    """Return the columns of JᵀWJ that elimination keeps, given its diagonal blocks."""
+    first = problem.layout.eliminated
+    return kernels.normal_columns(model.rows, problem.cells, weights, model.signs, first=first, blocks=blocks)
+
+
+class Elimination:
+    """A Cholesky factorization that removes the longest factor first, one small block at a time."""
+
+    def __init__(self, columns: Array, blocks: Array, shift: Array) -> None:
+        kept, rank = columns.shape[1], shift.shape[1]
+        self._split = len(columns) - kept
+        first = self._split // rank
+        self._roots = kernels.inverse_roots(blocks[:first], shift[:first])
+        self._coupling = (self._roots @ columns[: self._split].reshape(first, rank, kept)).reshape(-1, kept)
+        complement = columns[self._split :] - self._coupling.T @ self._coupling
+        complement[np.diag_indices(kept)] += shift[first:].ravel()
+        self._lower = np.linalg.cholesky(complement)
+
+    def solve(self, right: Array) -> Array:
+        first, rank = self._roots.shape[:2]
+        head = times_blocks(self._roots, right[:first]).ravel()
+        tail = right[first:].ravel() - head @ self._coupling
+        for transposed in ("T", "N"):
+            tail = solve_triangular(self._lower.T, tail, trans=transposed, check_finite=False)
+        head = times_blocks(self._roots.mT, (head - self._coupling @ tail).reshape(first, rank))
+        return np.vstack([head, tail.reshape(-1, rank)])
+
+    def inverse(self) -> tuple[Array, Array]:
+        """Return row blocks B and a matrix V such that the inverse is B + VVᵀ."""
+        (first, rank, _), kept = self._roots.shape, len(self._lower)
+        tail = _inverse_lower(self._lower).T
+        head = self._roots.mT @ (self._coupling @ -tail).reshape(first, rank, kept)
+        blocks = np.concatenate([self._roots.mT @ self._roots, np.zeros((kept // rank, rank, rank))])
+        return blocks, np.vstack([head.reshape(-1, kept), tail])
+
+
+def _inverse_lower(lower: Array) -> Array:
+    # In halves, to stay within NumPy's BLAS: SciPy ships its own, and the two thread pools fight.
+    half = len(lower) // 2
+    if half < 32:
+        return np.linalg.inv(lower)
+    top, bottom = _inverse_lower(lower[:half, :half]), _inverse_lower(lower[half:, half:])
+    return np.block([[top, np.zeros((half, len(bottom)))], [-bottom @ lower[half:, :half] @ top, bottom]])
+
+
+class Iterated(NamedTuple):
+    solution: Array
+    iterations: int
+
+
+def conjugate_gradients(
+    product: Callable[[Array], Array],
+    inverse_blocks: Array,
+    right: Array,
+    accuracy: Callable[[float], float],
+    limit: int,
+) -> Iterated:
+    """Solve with row blocks as the preconditioner.
+
+    ``accuracy`` maps bᵀx so far to the share of the squared residual that may be left.
+    """
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = times_blocks(inverse_blocks, residual)
+    size = initial = np.vdot(residual, direction)
+    iterations, gain = 0, 0.0
+    while iterations < limit and size > accuracy(gain) * initial:
+        image = product(direction)
+        length = size / np.vdot(direction, image)
+        solution += length * direction
+        residual -= length * image
+        gain += length * size
+        preconditioned = times_blocks(inverse_blocks, residual)
+        previous, size = size, np.vdot(residual, preconditioned)
+        direction = preconditioned + size / previous * direction
+        iterations += 1
+    return Iterated(solution, iterations)
