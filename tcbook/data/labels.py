@@ -152,12 +152,31 @@ class Labels:
 
     def to_arrays(self) -> dict[str, NDArray]:
         """Return arrays, none of object dtype, whose keys start with "labels"."""
-        return encoding.to_arrays(vars(self), "labels")
+        # These keys are the saved format, and stay when an attribute is renamed.
+        saved = {
+            "shape": self.shape,
+            "names": self.names,
+            "indexes": self.indexes,
+            "container": self.container,
+            "value_name": self.value_name,
+            "coordinates": self.coordinates,
+            "attributes": self.attributes,
+        }
+        return encoding.to_arrays(saved, "labels")
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray]) -> Labels:
         """Undo `to_arrays`. Other keys in the mapping are left alone."""
-        return cls(**encoding.from_arrays(arrays, "labels"))
+        saved = encoding.from_arrays(arrays, "labels")
+        return cls(
+            shape=saved["shape"],
+            names=saved["names"],
+            indexes=saved["indexes"],
+            container=saved["container"],
+            value_name=saved["value_name"],
+            coordinates=saved["coordinates"],
+            attributes=saved["attributes"],
+        )
 
 
 @dataclass(frozen=True, eq=False)
