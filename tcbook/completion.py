@@ -18,11 +18,13 @@ from tcbook.data.labels import Axes
 from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate, Interval, check_confidence_level
 from tcbook.infer import projection
-from tcbook.infer.inference import Inference, Numbers, spread_out
+from tcbook.infer.inference import Inference, Numbers
 from tcbook.predict.calibration import Calibration
+from tcbook.progress import showing
+from tcbook.select import parts, search
 from tcbook.select.search import RankCurve
+from tcbook.solve.fitted import Fitted
 from tcbook.solve.normal_equations import diagonal
-from tcbook.solve.solver import Solution
 from tcbook.summary import Summary, summarize
 
 Array = np.ndarray
@@ -44,6 +46,10 @@ class Residuals(NamedTuple):
     raw: Array
     left_out: Array
     standardized: Array
+
+
+def _inference_for(fitted: Fitted) -> Inference:
+    return Inference(fitted, search.supported(fitted.solution), parts.unjoined_parts(fitted.solution))
 
 
 class Completion:
@@ -76,22 +82,29 @@ class Completion:
     def __init__(
         self,
         observations: Observations,
-        solution: Solution,
-        rank: int,
+        fitted: Fitted,
         rank_curve: RankCurve | None,
         progress: bool | None = None,
     ) -> None:
-        self.observations, self.rank, self.rank_curve = observations, rank, rank_curve
-        self.converged = solution.converged
-        self._solution, self._labels = solution, observations.labels
-        self._inference = Inference(solution, rank, progress)
+        self.observations, self.rank_curve = observations, rank_curve
+        self.rank, self.converged = fitted.rank, fitted.converged
+        self._fitted, self._labels, self._progress = fitted, observations.labels, progress
+
+    @cached_property
+    def _inference(self) -> Inference:
+        with showing("Standard errors", self._progress):
+            return _inference_for(self._fitted)
 
     @cached_property
     def _calibration(self) -> Calibration:
-        return Calibration(self._solution)
+        return Calibration(self._fitted)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return summarize(self.observations, self._inference, self._calibration, self.rank_curve)
 
     def _estimate(self, numbers: Numbers, axes: Axes, *, signed: bool = False) -> Estimate:
-        minimum = 0 if self._solution.problem.nonnegative and not signed else -np.inf
+        minimum = -np.inf if signed else self._fitted.minimum
         return Estimate(*(array.reshape(axes.shape) for array in numbers), axes=axes, minimum=minimum)
 
     def _locate(self, index: Any) -> tuple[Array, Axes]:
@@ -128,7 +141,7 @@ class Completion:
         """
         number = self.observations.mode_number(mode)
         covariance, degrees = self._inference.row_spread(number)
-        numbers = Numbers(self._inference.unit_factor(number), np.sqrt(diagonal(covariance)), degrees)
+        numbers = Numbers(self._fitted.unit_factor(number), np.sqrt(diagonal(covariance)), degrees)
         return self._estimate(numbers, self._labels.for_factor(number, self.rank))
 
     def row_covariance(self, mode: Hashable) -> Any:
@@ -193,12 +206,9 @@ class Completion:
         """
         level = check_confidence_level(confidence_level)
         positions, axes = self._locate(index)
-        cells, known = self._inference.known_cells(positions)
-        half_widths, centres = self._calibration.half_widths(cells, level), self._solution.model.at(cells)
-        if self._solution.rank:
-            half_widths[self._inference.covariance.undetermined(cells)] = np.inf
-        scale = self._solution.problem.scale
-        ends = (spread_out(scale * (centres + side * half_widths), known, side * np.inf) for side in (-1, 1))
+        half_widths, centres = self._calibration.half_widths(positions, level), self._fitted.values(positions)
+        unknown = self._inference.undetermined(positions)
+        ends = (np.where(unknown, side * np.inf, centres + side * half_widths) for side in (-1, 1))
         return Interval(*(axes.wrap(end.reshape(axes.shape)) for end in ends))
 
     def impute(self) -> Any:
@@ -216,7 +226,7 @@ class Completion:
         positions, _ = self._locate(None)
         places = np.ravel_multi_index(tuple(observations.index.T), shape)
         counts = np.bincount(places, minlength=math.prod(shape))
-        filled = self._inference.values(positions)
+        filled = self._fitted.values(positions)
         np.divide(np.bincount(places, observations.values, len(counts)), counts, out=filled, where=counts > 0)
         if observations.symmetric:
             filled = filled[np.ravel_multi_index(tuple(positions.T), shape)]
@@ -247,9 +257,8 @@ class Completion:
         >>> np.allclose(found.fitted + found.raw, fit.observations.values)
         True
         """
-        scale, left_out = self._solution.problem.scale, self._calibration.left_out
-        raw, standardized = scale * self._solution.residuals, self._calibration.standardized(left_out)
-        return Residuals(self.observations.values - raw, raw, scale * left_out.residuals, standardized)
+        raw, left_out, standardized = self._calibration.residuals()
+        return Residuals(self.observations.values - raw, raw, left_out, standardized)
 
     def noise_level(self, index: Any = None) -> Any:
         """Return the standard deviation of the noise in each cell, misfit included.
@@ -262,9 +271,7 @@ class Completion:
         array([0.1])
         """
         positions, axes = self._locate(index)
-        cells, known = self._inference.known_cells(positions)
-        levels = self._solution.problem.scale * np.sqrt(self._calibration.noise.at(cells))
-        return axes.wrap(spread_out(levels, known, np.nan).reshape(axes.shape))
+        return axes.wrap(self._calibration.noise_levels(positions).reshape(axes.shape))
 
     def summary(self) -> Summary:
         """Describe the fit, and say in plain words what limits trust in it.
@@ -274,7 +281,7 @@ class Completion:
         >>> print(str(fit.summary()).splitlines()[0])
         Completion of a 12 × 10 × 8 tensor
         """
-        return summarize(self.observations, self._inference, self._calibration, self.rank_curve)
+        return self._summary
 
     def to_tensorly(self) -> Any:
         """Return the weights and factors as a TensorLy ``CPTensor``, without their errors.
@@ -288,8 +295,8 @@ class Completion:
 
         if self.rank == 0:
             raise ValueError("The fit has rank 0, which a CPTensor cannot hold. Give complete a rank.")
-        factors = [self._inference.unit_factor(mode) for mode in range(self.observations.order)]
-        return CPTensor((self._inference.signed_weights(), factors))
+        factors = [self._fitted.unit_factor(mode) for mode in range(self.observations.order)]
+        return CPTensor((self._fitted.signed_weights(), factors))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one file, which `load` reads. The file contains the observed data.
@@ -302,7 +309,7 @@ class Completion:
         ...     tcbook.load(path).rank
         2
         """
-        storage.write(path, storage.Contents(self.observations, self._solution, self.rank, self.rank_curve))
+        storage.write(path, storage.Contents(self.observations, self._fitted, self.rank_curve))
 
     def __repr__(self) -> str:
         return f"Completion(shape={self.observations.shape}, rank={self.rank}, converged={self.converged})"

@@ -11,11 +11,11 @@ from tcbook import storage
 from tcbook.completion import Completion
 from tcbook.data.checks import Symmetric
 from tcbook.data.containers import as_observations
-from tcbook.infer.inference import standard_form
 from tcbook.model.problem import Problem
 from tcbook.progress import showing
 from tcbook.select.search import RankCurve
 from tcbook.select.selection import Selection
+from tcbook.solve.fitted import Fitted, standard_form
 from tcbook.solve.solver import Solution
 
 MOST_RANK = 100
@@ -82,11 +82,8 @@ def complete(
     with showing("Fitting", progress):
         found = selection.fit(problem)
     solution = Solution(found.problem, standard_form(problem.layout, found.model), found.converged)
-    if rank is None:
-        return Completion(
-            observations, solution, solution.rank, RankCurve.of(selection.steps, problem.scale), progress
-        )
-    return Completion(observations, solution, int(rank), None, progress)
+    curve = RankCurve.of(selection.steps, problem.scale) if rank is None else None
+    return Completion(observations, Fitted(solution, int(rank or solution.rank)), curve, progress)
 
 
 def load(path: str | os.PathLike[str]) -> Completion:

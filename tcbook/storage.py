@@ -14,6 +14,7 @@ from tcbook.data.labels import Labels
 from tcbook.data.observations import Observations
 from tcbook.model.problem import Model, Problem
 from tcbook.select.search import RankCurve
+from tcbook.solve.fitted import Fitted
 from tcbook.solve.solver import Solution
 
 FORMAT_VERSION = 1
@@ -21,18 +22,17 @@ FORMAT_VERSION = 1
 
 class Contents(NamedTuple):
     observations: Observations
-    solution: Solution
-    rank: int
+    fitted: Fitted
     rank_curve: RankCurve | None
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Write the file whole or not at all."""
-    observations, solution, rank, curve = contents
-    problem = solution.problem
+    observations, fitted, curve = contents
+    solution, problem = fitted.solution, fitted.solution.problem
     settings = {
         "symmetric": observations.symmetric,
-        "rank": rank,
+        "rank": fitted.rank,
         "converged": bool(solution.converged),
         "ridge": problem.ridge,
         "nonnegative": problem.nonnegative,
@@ -90,4 +90,5 @@ def _restore(arrays: dict[str, np.ndarray]) -> Contents:
     curve = None
     if "rank_curve" in arrays:
         curve = RankCurve(arrays["rank_curve"][0].astype(int), *arrays["rank_curve"][1:])
-    return Contents(observations, Solution(problem, model, settings["converged"]), settings["rank"], curve)
+    solution = Solution(problem, model, settings["converged"])
+    return Contents(observations, Fitted(solution, settings["rank"]), curve)

@@ -130,7 +130,7 @@ def _about_the_fit(inference: Inference, calibration: Calibration) -> Iterator[s
         )
     if not inference.covariance.is_reliable:
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
-    if inference.has_structure_left:
+    if search.has_structure_left(solution):
         yield (
             "The residuals still have low-rank structure. Confidence intervals leave that misfit out, and "
             "another rng may find other factors that fit about as well. Prediction intervals allow for both."

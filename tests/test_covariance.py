@@ -140,7 +140,7 @@ def structured_cases(seed):
 
 def structured_over_exact(observations, rank=3):
     """Return the ratios of the standard errors of random cells, and of all factor entries."""
-    solution = tcbook.complete(observations, rank)._solution
+    solution = tcbook.complete(observations, rank)._fitted.solution
     cells = solution.problem.layout.cells(
         np.random.default_rng(0).integers(observations.shape, size=(5000, 3))
     )

@@ -70,8 +70,9 @@ def test_blocks_that_nothing_links_are_unknown_between_and_known_within():
     assert covers(fit.entries(), truth.entries())[within].mean() > 0.9
     assert np.isinf(fit.factor(0).standard_error).all()
     assert "link some parts" in " ".join(fit.summary().cautions)
-    cells = fit._solution.problem.layout.cells(np.argwhere(np.ones(SHAPE)))
-    assert (Covariance(fit._solution, exact=False).undetermined(cells) == ~within.ravel()).all()
+    cells = fit._fitted.solution.problem.layout.cells(np.argwhere(np.ones(SHAPE)))
+    structured = Covariance(fit._fitted.solution, exact=False)
+    assert (structured.undetermined(cells) == ~within.ravel()).all()
 
 
 @pytest.mark.parametrize("links", [3, 8, 20, 60])

@@ -6,7 +6,7 @@ import numpy as np
 
 from tcbook import kernels
 from tcbook.infer.inverses import ExactInverse, StructuredInverse, prefers_exact
-from tcbook.select import parts
+from tcbook.model.problem import crossing
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solver import Solution
 
@@ -46,7 +46,7 @@ class Covariance:
     The second term is the mean square of the ridge's bias, for factor entries of variance τ².
     """
 
-    def __init__(self, solution: Solution, *, exact: bool | None = None) -> None:
+    def __init__(self, solution: Solution, parts: Array | None = None, *, exact: bool | None = None) -> None:
         self._solution = solution
         problem, model, layout = solution.problem, solution.model, solution.problem.layout
         exact = prefers_exact(solution) if exact is None else exact
@@ -65,7 +65,7 @@ class Covariance:
         )
         self._row_variances = np.minimum(solution.variance * normal.diagonal(solution.inverse_blocks), prior)
         self._flat = _flat_direction(solution, inverse) if inverse.may_be_singular else None
-        self._parts = parts.unjoined_parts(solution)
+        self._parts = parts
 
     def of_cells(self, cells: Array) -> Spread:
         model = self._solution.model
@@ -100,7 +100,7 @@ class Covariance:
 
     def between_parts(self, cells: Array) -> Array:
         """Mark the cells between parts of the tensor that too few observations link."""
-        return np.zeros(len(cells), dtype=bool) if self._parts is None else parts.crossing(self._parts, cells)
+        return np.zeros(len(cells), dtype=bool) if self._parts is None else crossing(self._parts, cells)
 
     def of_gradients(self, gradients: Any) -> Spread:
         """Return the spread of the functions whose gradients are the rows of a sparse matrix."""

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tcbook import kernels, progress
+from tcbook import kernels
 from tcbook.infer.covariance import Covariance, Spread
 from tcbook.model.problem import Layout, Model
-from tcbook.select import search
+from tcbook.solve.fitted import Fitted, spread_out
 from tcbook.solve.normal_equations import diagonal
-from tcbook.solve.solver import Solution, solve
 
 Array = np.ndarray
 
@@ -24,17 +23,6 @@ class Numbers(NamedTuple):
     degrees: Array
 
 
-def standard_form(layout: Layout, model: Model) -> Model:
-    """Put the strongest component first, and apply the sign rule of ``Completion.factor``."""
-    rows, signs = model.select(np.argsort(-layout.strengths(model.rows), kind="stable"))
-    flips = np.where(layout.by_group(rows * np.abs(rows)) < 0, -1.0, 1.0)
-    odd = np.flatnonzero(layout.sharing % 2)
-    if len(odd):
-        carrier = min(odd, key=lambda number: layout.groups[number].modes)
-        flips[carrier] *= flips[odd].prod(axis=0)
-    return Model(rows * layout.by_row(flips), signs)
-
-
 def match_components(layout: Layout, model: Model, other: Model) -> Array:
     """Return, for each component of ``other``, the most similar one of ``model``, none used twice."""
     from scipy.optimize import linear_sum_assignment
@@ -45,35 +33,19 @@ def match_components(layout: Layout, model: Model, other: Model) -> Array:
 
 
 class Inference:
-    """Answers for one solution. ``rank`` may exceed the solution's, where the ridge removed components.
+    """Standard errors for one fit, given its ``supported`` components and its weakly linked ``parts``.
 
     The sandwich is too small when a component fits noise, since the fit chose that component for its size.
     So the squared gap to the fit without such components is added to every variance, and their own
     factors and weights count as unknown.
     """
 
-    def __init__(self, solution: Solution, rank: int, showing: bool | None) -> None:
-        self.solution, self.rank, self._showing = solution, rank, showing
-        self._layout, self._scale = solution.problem.layout, solution.problem.scale
-
-    @cached_property
-    def covariance(self) -> Covariance:
-        with progress.showing("Standard errors", self._showing):
-            return Covariance(self.solution)
-
-    @cached_property
-    def supported(self) -> Model:
-        """The fit without the components that could be noise."""
-        with progress.showing("Testing components", self._showing):
-            pruned = search.prune(self.solution)
-            return pruned.model if pruned is self.solution else solve(pruned.problem, pruned).model
-
-    @cached_property
-    def has_structure_left(self) -> bool:
-        """Whether one more component would stand out from the noise."""
-        with progress.showing("Testing the residuals", self._showing):
-            larger = search.extend(self.solution, 1, np.random.default_rng(0))
-        return search.robust_evidence(self.solution, larger) > 1
+    def __init__(self, fitted: Fitted, supported: Model, parts: Array | None) -> None:
+        self.fitted, self.supported = fitted, supported
+        self.solution, self.rank = fitted.solution, fitted.rank
+        self._layout, self._scale = fitted.layout, fitted.scale
+        if self.solution.rank:
+            self.covariance = Covariance(self.solution, parts)
 
     @cached_property
     def _kept(self) -> Array:
@@ -85,21 +57,8 @@ class Inference:
     def _has_surplus(self) -> bool:
         return self.supported.rank < self.solution.rank
 
-    def values(self, positions: Array) -> Array:
-        """Return the fitted cells, NaN in a slice with no observation."""
-        cells, known = self.known_cells(positions)
-        return spread_out(self._scale * self.solution.model.at(cells), known, np.nan)
-
-    def known_cells(self, positions: Array) -> tuple[Array, Array | None]:
-        """Return the row numbers of the cells whose slices all have data, and a mask unless all do."""
-        cells = self._layout.cells(positions)
-        if cells.min(initial=0) >= 0:
-            return cells, None
-        known = cells.min(axis=1) >= 0
-        return cells[known], known
-
     def entries(self, positions: Array) -> Numbers:
-        cells, known = self.known_cells(positions)
+        cells, known = self.fitted.known_cells(positions)
         value = self.solution.model.at(cells)
         if self.supported.rank == 0:
             variance, degrees = self._nothing_found(np.ones(len(cells)))
@@ -113,6 +72,12 @@ class Inference:
             spread_out(degrees, known, 1.0),
         )
 
+    def undetermined(self, positions: Array) -> Array:
+        """Mark the cells that the data leave free."""
+        cells, known = self.fitted.known_cells(positions)
+        free = self.covariance.undetermined(cells) if self.solution.rank else np.zeros(len(cells))
+        return spread_out(free, known, True).astype(bool)
+
     def _nothing_found(self, sizes: Array) -> Spread:
         """With no component found, all that is known of the signal is that it is no larger than the data."""
         return Spread(np.mean(self.solution.problem.values**2) * sizes**2, np.full(len(sizes), np.inf))
@@ -120,7 +85,7 @@ class Inference:
     def sums(self, coefficients: Array, positions: Array) -> Numbers:
         """Return the sums with each row of the (k, m) ``coefficients``."""
         model = self.solution.model
-        cells, known = self.known_cells(positions)
+        cells, known = self.fitted.known_cells(positions)
         unknown: Any = np.zeros(len(coefficients), dtype=bool)
         if known is not None:
             unknown, coefficients = coefficients[:, ~known].any(axis=1), coefficients[:, known]
@@ -140,16 +105,6 @@ class Inference:
         value[unknown], variance[unknown] = np.nan, np.inf
         return Numbers(self._scale * value, self._scale * np.sqrt(variance), degrees)
 
-    def unit_factor(self, mode: int) -> Array:
-        """Return the factor with unit columns. A component of weight zero has a constant column."""
-        group = self._layout.group(mode)
-        factor = np.full((self._layout.shape[mode], self.rank), np.nan)
-        factor[group.slices] = group.size**-0.5
-        factor[group.slices, : self.solution.rank] = self._layout.unit_columns(self.solution.model.rows)[
-            group.rows
-        ]
-        return factor
-
     def row_spread(self, mode: int) -> Spread:
         """Return the covariance of each row of the unit factor, and each entry's degrees of freedom."""
         group, size, kept = self._layout.group(mode), self._layout.shape[mode], self._kept
@@ -159,7 +114,7 @@ class Inference:
             found = self.covariance.of_unit_rows(mode)
             blocks = found.variance[:, kept[:, None], kept]
             if self._has_surplus:
-                own = self.unit_factor(mode)[group.slices][:, kept]
+                own = self.fitted.unit_factor(mode)[group.slices][:, kept]
                 other = self._layout.unit_columns(self.supported.rows)[group.rows]
                 gap = own - other * np.sign((own * other).sum(axis=0))
                 blocks += gap[:, :, None] * gap[:, None, :]
@@ -167,13 +122,8 @@ class Inference:
             degrees[np.ix_(group.slices, kept)] = found.degrees[:, kept]
         return Spread(covariance, degrees)
 
-    def signed_weights(self) -> Array:
-        model, weights = self.solution.model, np.zeros(self.rank)
-        weights[: model.rank] = self._scale * self._layout.strengths(model.rows) * model.signs
-        return weights
-
     def weights(self) -> Numbers:
-        value, kept = self.signed_weights(), self._kept
+        value, kept = self.fitted.signed_weights(), self._kept
         error, degrees = np.full(self.rank, np.inf), np.ones(self.rank)
         if len(kept):
             found, sizes = self.covariance.of_log_strengths(), np.abs(value[kept])
@@ -183,12 +133,3 @@ class Inference:
                 found.degrees[kept],
             )
         return Numbers(value, error, degrees)
-
-
-def spread_out(entries: Array, known: Array | None, filler: float) -> Array:
-    """Put ``entries`` where ``known`` is true, and ``filler`` elsewhere."""
-    if known is None:
-        return entries
-    full = np.full(len(known), filler)
-    full[known] = entries
-    return full

@@ -122,6 +122,11 @@ class Layout:
         return rank * (self.size - len(self.groups) + 1)
 
 
+def crossing(parts: Array, cells: Array) -> Array:
+    """Mark the cells whose rows are not all in one of the numbered parts."""
+    return (parts[cells] != parts[cells[:, :1]]).any(axis=1)
+
+
 class Model(NamedTuple):
     """Stacked factors and the sign of each component, which is +1 wherever a factor can carry it."""
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tcbook.select import leverage, noise
-from tcbook.solve.solver import Solution
+from tcbook.solve.fitted import Fitted, spread_out
 
 Array = np.ndarray
 
@@ -14,8 +14,9 @@ Array = np.ndarray
 class Calibration:
     """A new cell's half-width is its predicted error times a quantile of left-out errors over theirs."""
 
-    def __init__(self, solution: Solution) -> None:
-        self._solution = solution
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._solution = fitted, fitted.solution
+        solution = fitted.solution
         self._first_order = leverage.leave_cells_out(solution)
         self.noise = noise.learn_noise(solution, self._first_order)
         self.fibre_mode = leverage.missing_fibre_mode(solution.problem, least_share=0.05)
@@ -45,7 +46,17 @@ class Calibration:
             self._solution, leverage.fibre_numbers(problem, problem.cells, self.fibre_mode)
         )
 
-    def half_widths(self, cells: Array, level: float) -> Array:
+    def residuals(self) -> tuple[Array, Array, Array]:
+        """Return each observation's raw, left-out and standardized residual."""
+        scale, left_out = self._fitted.scale, self.left_out
+        return scale * self._solution.residuals, scale * left_out.residuals, self.standardized(left_out)
+
+    def noise_levels(self, positions: Array) -> Array:
+        cells, known = self._fitted.known_cells(positions)
+        return spread_out(self._fitted.scale * np.sqrt(self.noise.at(cells)), known, np.nan)
+
+    def half_widths(self, positions: Array, level: float) -> Array:
+        cells, known = self._fitted.known_cells(positions)
         multiple = np.full(len(cells), _quantile(self.standardized(self.left_out), level))
         if self.fibre_mode is not None and self.left_out_fibres is not None:
             problem = self._solution.problem
@@ -56,7 +67,8 @@ class Calibration:
             count = len(np.unique(fibres[: len(problem.cells)]))
             multiple[unseen] = _quantile(self.standardized(self.left_out_fibres), level * (count + 1) / count)
         uncertainty = leverage.row_uncertainty(self._solution, cells).sum(axis=1)
-        return multiple * self._predicted_error(self.noise.at(cells), uncertainty)
+        errors = self._fitted.scale * self._predicted_error(self.noise.at(cells), uncertainty)
+        return spread_out(multiple * errors, known, np.inf)
 
 
 def _quantile(scores: Array, level: float) -> float:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from tcbook import kernels
 from tcbook.data.observations import Observations
-from tcbook.model.problem import Model, Problem
+from tcbook.model.problem import Model, Problem, crossing
 from tcbook.solve.solver import Solution
 
 Array = np.ndarray
@@ -70,11 +70,6 @@ def _weak_cut(problem: Problem) -> Array | None:
     smaller = np.minimum(last, len(problem.values) - first)
     shares = np.where(smaller > 0, (first - last) / np.maximum(smaller, 1), np.inf)
     return (places <= shares.argmin()) & (problem.layout.counts > 0) if shares.min() < _WEAK else None
-
-
-def crossing(parts: Array, cells: Array) -> Array:
-    """Mark the cells whose rows are not all in one part."""
-    return (parts[cells] != parts[cells[:, :1]]).any(axis=1)
 
 
 def assemble(problem: Problem, parts: Array, fit: Callable[[Problem], Model]) -> Model:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcbook.model.problem import Layout, Problem
+from tcbook.model.problem import Layout, Model, Problem
 from tcbook.select import leverage, noise
 from tcbook.solve import starts
 from tcbook.solve.solver import Solution, solve
@@ -100,6 +100,17 @@ def prune(solution: Solution) -> Solution:
             break
         solution = smaller
     return solution
+
+
+def supported(solution: Solution) -> Model:
+    """Return the fit without the components that could be noise."""
+    pruned = prune(solution)
+    return pruned.model if pruned is solution else solve(pruned.problem, pruned).model
+
+
+def has_structure_left(solution: Solution) -> bool:
+    """Say whether one more component would stand out from the noise."""
+    return robust_evidence(solution, extend(solution, 1, np.random.default_rng(0))) > 1
 
 
 def simplest_exact(solution: Solution) -> Solution:
