@@ -12,7 +12,8 @@ import numpy as np
 
 from tcbook.data.labels import Labels
 from tcbook.data.observations import Observations
-from tcbook.model.problem import Model, Problem
+from tcbook.model.cp import Model
+from tcbook.model.problem import Problem
 from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solver import Solution

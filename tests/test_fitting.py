@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
 import tcbook
-from tcbook.model.problem import Model, Problem
+from tcbook.model.cp import Model
+from tcbook.model.problem import Problem
 from tcbook.simulate import Design, coverage
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solver import Solution

@@ -6,7 +6,7 @@ import numpy as np
 
 from tcbook import kernels
 from tcbook.infer.inverses import ExactInverse, StructuredInverse, prefers_exact
-from tcbook.model.problem import crossing
+from tcbook.model.layout import crossing
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solver import Solution
 

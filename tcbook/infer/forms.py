@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tcbook import kernels, progress
-from tcbook.model.problem import Model
+from tcbook.model.cp import Model
 from tcbook.solve.normal_equations import block_diagonal
 
 Array = np.ndarray

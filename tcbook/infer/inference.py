@@ -8,7 +8,8 @@ from scipy import sparse
 
 from tcbook import kernels
 from tcbook.infer.covariance import Covariance, Spread
-from tcbook.model.problem import Layout, Model
+from tcbook.model.cp import Model
+from tcbook.model.layout import Layout
 from tcbook.solve.fitted import Fitted, spread_out
 from tcbook.solve.normal_equations import diagonal
 

@@ -5,146 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from tcbook import kernels
 from tcbook.data.observations import Observations
+from tcbook.model.cp import Model
+from tcbook.model.layout import Layout
 
 Array = np.ndarray
-
-
-class Group(NamedTuple):
-    """Modes that share a factor, its place in the stack, and the slices that its rows stand for."""
-
-    modes: tuple[int, ...]
-    rows: slice
-    slices: Array
-
-    @property
-    def size(self) -> int:
-        return len(self.slices)
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Where each slice that has an observation sits in the stack of rows.
-
-    The longest unshared factor comes first: no cell uses two of its rows, so it can be eliminated.
-    """
-
-    shape: tuple[int, ...]
-    groups: tuple[Group, ...]
-    counts: Array  # cells in each row
-
-    @classmethod
-    def of(cls, observations: Observations) -> Layout:
-        counts = {
-            modes: sum(np.bincount(observations.index[:, m], minlength=observations.shape[m]) for m in modes)
-            for modes in observations.groups
-        }
-        groups, start = [], 0
-        for modes in sorted(counts, key=lambda modes: (len(modes) > 1, -np.count_nonzero(counts[modes]))):
-            slices = np.flatnonzero(counts[modes])
-            groups.append(Group(modes, slice(start, start + len(slices)), slices))
-            start += len(slices)
-        kept = np.concatenate([np.take(counts[group.modes], group.slices) for group in groups])
-        return cls(observations.shape, tuple(groups), kept)
-
-    @property
-    def size(self) -> int:
-        return len(self.counts)
-
-    @property
-    def order(self) -> int:
-        return len(self.shape)
-
-    @property
-    def eliminated(self) -> int:
-        """The number of leading rows that no cell couples to each other."""
-        return self.groups[0].size if len(self.groups[0].modes) == 1 else 0
-
-    @cached_property
-    def lengths(self) -> list[int]:
-        """The number of rows in each mode."""
-        return [self.group(mode).size for mode in range(self.order)]
-
-    @cached_property
-    def sharing(self) -> Array:
-        """The number of modes in each group."""
-        return np.array([len(group.modes) for group in self.groups])
-
-    @property
-    def distinct_cells(self) -> float:
-        """The number of cells in these slices, counting mirror images once."""
-        return float(math.prod(math.comb(g.size + len(g.modes) - 1, len(g.modes)) for g in self.groups))
-
-    def group(self, mode: int) -> Group:
-        return next(group for group in self.groups if mode in group.modes)
-
-    def cells(self, positions: Array) -> Array:
-        """Turn positions into row numbers, with -1 for a slice that has no observation."""
-        cells = np.empty(positions.shape, dtype=np.int32)
-        for group in self.groups:
-            rows = np.full(self.shape[group.modes[0]], -1, dtype=np.int32)
-            rows[group.slices] = np.arange(group.rows.start, group.rows.stop)
-            for mode in group.modes:
-                cells[:, mode] = rows.take(positions[:, mode])
-        return cells
-
-    def by_group(self, entries: Array) -> Array:
-        """Add up the rows of each group."""
-        return np.add.reduceat(entries, [group.rows.start for group in self.groups])
-
-    def by_row(self, entries: Array) -> Array:
-        """Repeat each group's entry for all its rows."""
-        return np.repeat(entries, [group.size for group in self.groups], axis=0)
-
-    def norms(self, rows: Array) -> Array:
-        """Return the (groups, rank) lengths of the factors' columns."""
-        return np.sqrt(self.by_group(rows**2))
-
-    def unit_columns(self, rows: Array) -> Array:
-        return rows / self.by_row(np.maximum(self.norms(rows), np.finfo(float).tiny))
-
-    def strengths(self, rows: Array) -> Array:
-        """Return the Frobenius norm of each component."""
-        return (self.norms(rows) ** self.sharing[:, None]).prod(axis=0)
-
-    def with_strengths(self, rows: Array, strengths: Array) -> Array:
-        """Rescale the columns to these strengths, shared among the modes so that the ridge costs least."""
-        shares = np.sqrt(self.sharing / math.prod(self.sharing ** (self.sharing / self.order)))
-        return self.unit_columns(rows) * self.by_row(shares[:, None] * strengths ** (1 / self.order))
-
-    def parameters(self, rank: int) -> int:
-        """Count the free parameters: a scale can move between factors without changing any cell."""
-        return rank * (self.size - len(self.groups) + 1)
-
-
-def crossing(parts: Array, cells: Array) -> Array:
-    """Mark the cells whose rows are not all in one of the numbered parts."""
-    return (parts[cells] != parts[cells[:, :1]]).any(axis=1)
-
-
-class Model(NamedTuple):
-    """Stacked factors and the sign of each component, which is +1 wherever a factor can carry it."""
-
-    rows: Array
-    signs: Array
-
-    @property
-    def rank(self) -> int:
-        return len(self.signs)
-
-    def select(self, components: Array) -> Model:
-        return Model(self.rows[:, components], self.signs[components])
-
-    def join(self, other: Model) -> Model:
-        return Model(np.hstack([self.rows, other.rows]), np.concatenate([self.signs, other.signs]))
-
-    def at(self, cells: Array) -> Array:
-        return kernels.evaluate(self.rows, cells, self.signs)
 
 
 @dataclass(frozen=True, eq=False)

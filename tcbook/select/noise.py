@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from tcbook import kernels
-from tcbook.model.problem import Group, Problem
+from tcbook.model.layout import Group
+from tcbook.model.problem import Problem
 from tcbook.select.leverage import LeftOut
 from tcbook.solve.solver import ROUNDING_VARIANCE, Solution
 

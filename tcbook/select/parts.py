@@ -12,7 +12,9 @@ from scipy import sparse
 
 from tcbook import kernels
 from tcbook.data.observations import Observations
-from tcbook.model.problem import Model, Problem, crossing
+from tcbook.model.cp import Model
+from tcbook.model.layout import crossing
+from tcbook.model.problem import Problem
 from tcbook.solve.solver import Solution
 
 Array = np.ndarray

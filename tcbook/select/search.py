@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcbook.model.problem import Layout, Model, Problem
+from tcbook.model.cp import Model
+from tcbook.model.layout import Layout
+from tcbook.model.problem import Problem
 from tcbook.select import leverage, noise
 from tcbook.solve import starts
 from tcbook.solve.solver import Solution, solve

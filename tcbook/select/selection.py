@@ -6,7 +6,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from tcbook.model.problem import Model, Problem
+from tcbook.model.cp import Model
+from tcbook.model.problem import Problem
 from tcbook.select import leverage, noise, parts, search
 from tcbook.solve import starts
 from tcbook.solve.solver import Solution, solve

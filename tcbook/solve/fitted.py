@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tcbook.model.problem import Layout, Model
+from tcbook.model.cp import Model
+from tcbook.model.layout import Layout
 from tcbook.solve.solver import Solution
 
 Array = np.ndarray

@@ -8,7 +8,9 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from tcbook import kernels
-from tcbook.model.problem import Layout, Model, Problem
+from tcbook.model.cp import Model
+from tcbook.model.layout import Layout
+from tcbook.model.problem import Problem
 
 Array = np.ndarray
 MOST_DENSE_ENTRIES = 25_000_000

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from tcbook import kernels, progress
-from tcbook.model.problem import Model, Problem
+from tcbook.model.cp import Model
+from tcbook.model.problem import Problem
 from tcbook.solve import normal_equations as normal
 
 Array = np.ndarray

@@ -11,7 +11,9 @@ import numpy as np
 
 from tcbook import kernels, progress
 from tcbook.kernels import spectral
-from tcbook.model.problem import Layout, Model, Problem
+from tcbook.model.cp import Model
+from tcbook.model.layout import Layout
+from tcbook.model.problem import Problem
 
 Array = np.ndarray
 _LARGEST_CORE_SLICE = 128
