@@ -21,7 +21,7 @@ from tcbook.infer import projection
 from tcbook.infer.inference import Inference, Numbers
 from tcbook.predict.calibration import Calibration
 from tcbook.progress import showing
-from tcbook.select import parts, search
+from tcbook.select import connectivity, rivals
 from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.normal_equations import diagonal
@@ -49,7 +49,7 @@ class Residuals(NamedTuple):
 
 
 def _inference_for(fitted: Fitted) -> Inference:
-    return Inference(fitted, search.supported(fitted.solution), parts.unjoined_parts(fitted.solution))
+    return Inference(fitted, rivals.rivals(fitted), connectivity.unjoined_parts(fitted.solution))
 
 
 class Completion:
@@ -101,7 +101,9 @@ class Completion:
 
     @cached_property
     def _summary(self) -> Summary:
-        return summarize(self.observations, self._inference, self._calibration, self.rank_curve)
+        inference = self._inference
+        with showing("Checking the fit", self._progress):
+            return summarize(self.observations, inference, self._calibration, self.rank_curve)
 
     def _estimate(self, numbers: Numbers, axes: Axes, *, signed: bool = False) -> Estimate:
         minimum = -np.inf if signed else self._fitted.minimum
@@ -206,8 +208,9 @@ class Completion:
         """
         level = check_confidence_level(confidence_level)
         positions, axes = self._locate(index)
-        half_widths, centres = self._calibration.half_widths(positions, level), self._fitted.values(positions)
-        unknown = self._inference.undetermined(positions)
+        centres, unknown = self._fitted.values(positions), self._inference.undetermined(positions)
+        with showing("Calibrating", self._progress):
+            half_widths = self._calibration.half_widths(positions, level)
         ends = (np.where(unknown, side * np.inf, centres + side * half_widths) for side in (-1, 1))
         return Interval(*(axes.wrap(end.reshape(axes.shape)) for end in ends))
 
@@ -245,7 +248,7 @@ class Completion:
         """
         number = self.observations.mode_number(mode)
         new = containers.new_slices(new_data, self.observations, number)
-        numbers = projection.project(self._inference, self._calibration.noise, new, number)
+        numbers = projection.project(self._inference, self._calibration.estimate.noise, new, number)
         return self._estimate(numbers, new.labels.for_factor(number, self.rank))
 
     def residuals(self) -> Residuals:

@@ -13,10 +13,8 @@ from tcbook.data.checks import Symmetric
 from tcbook.data.containers import as_observations
 from tcbook.model.problem import Problem
 from tcbook.progress import showing
-from tcbook.select.search import RankCurve
-from tcbook.select.selection import Selection
+from tcbook.select.selection import select
 from tcbook.solve.fitted import Fitted, standard_form
-from tcbook.solve.solver import Solution
 
 MOST_RANK = 100
 MOST_ORDER = 12
@@ -40,15 +38,17 @@ def complete(
     data : array_like, DataArray, Series or Observations
         A tensor of three or more modes. NaN, None or a mask marks a hole.
     rank : int, optional
-        The number of components. By default it is chosen, and is 0 where there is no signal.
+        The number of components. By default it is chosen, and is 0 where there is no signal. If the data
+        cannot support all of a given rank, the surplus components may get the weight 0.
     symmetric : bool or tuple, optional
         True if all modes share one factor, a tuple of the modes that do, such as ``(0, 1)``, or a tuple
         of such groups. By default it is taken from the `Observations`; an array is general.
     nonnegative : bool, optional
         Keep every factor entry at or above zero.
     ridge : "auto" or float, optional
-        The penalty on the size of the factors, as a multiple of the one that Bayes' rule gives for the
-        estimated noise. "auto" starts at 1 and goes higher if that predicts better. 0 turns it off.
+        "auto" learns a mean and a covariance for each factor's rows, and shrinks the rows towards them. A
+        number asks for a plain penalty on the size of the factors, as a multiple of the one that Bayes' rule
+        gives for the estimated noise. 0 turns it off.
     noise : "auto" or "constant", optional
         "auto" learns a noise level for each slice, and weights the fit if the evidence supports that.
         The standard errors allow for uneven noise under either choice.
@@ -72,18 +72,17 @@ def complete(
     observations = as_observations(data, symmetric)
     problem = Problem.of(observations)
     _check_size(problem, rank)
-    selection = Selection(
-        None if rank is None else int(rank),
-        nonnegative=bool(nonnegative),
-        ridge=None if isinstance(ridge, str) else float(ridge),
-        reweight=noise == "auto",
-        rng=np.random.default_rng(rng),
-    )
+    rank = None if rank is None else int(rank)
     with showing("Fitting", progress):
-        found = selection.fit(problem)
-    solution = Solution(found.problem, standard_form(problem.layout, found.model), found.converged)
-    curve = RankCurve.of(selection.steps, problem.scale) if rank is None else None
-    return Completion(observations, Fitted(solution, int(rank or solution.rank)), curve, progress)
+        solution, curve = select(
+            problem,
+            rank,
+            nonnegative=bool(nonnegative),
+            ridge=None if isinstance(ridge, str) else float(ridge),
+            reweight=noise == "auto",
+            rng=np.random.default_rng(rng),
+        )
+    return Completion(observations, Fitted(standard_form(solution), rank or solution.rank), curve, progress)
 
 
 def load(path: str | os.PathLike[str]) -> Completion:

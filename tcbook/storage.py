@@ -13,12 +13,13 @@ import numpy as np
 from tcbook.data.labels import Labels
 from tcbook.data.observations import Observations
 from tcbook.model.cp import Model
+from tcbook.model.noise import Noise, learn_levels
 from tcbook.model.problem import Problem
 from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
-from tcbook.solve.solver import Solution
+from tcbook.solve.solution import Solution
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Contents(NamedTuple):
@@ -36,16 +37,23 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "rank": fitted.rank,
         "converged": bool(solution.converged),
         "ridge": problem.ridge,
+        "learned": problem.learned,
+        "parameters": solution.parameters,
         "nonnegative": problem.nonnegative,
     }
+    stacks = {"factor": solution.model.rows, "spreads": solution.spreads, "levels": problem.noise.levels}
     arrays: dict[str, Any] = {
         "tcbook_format": FORMAT_VERSION,
         "settings": json.dumps(settings),
         "index": observations.index,
         "values": observations.values,
         "signs": solution.model.signs,
-        **{f"factor_{group.modes[0]}": solution.model.rows[group.rows] for group in problem.layout.groups},
-        **({"cell_weights": problem.weights} if problem.is_weighted else {}),
+        "cell_weights": problem.weights,
+        **{
+            f"{name}_{group.modes[0]}": stack[group.rows]
+            for name, stack in stacks.items()
+            for group in problem.layout.groups
+        },
         **({} if curve is None else {"rank_curve": np.array(curve)}),
         **observations.labels.to_arrays(),
     }
@@ -82,14 +90,41 @@ def _restore(arrays: dict[str, np.ndarray]) -> Contents:
     labels = Labels.from_arrays(arrays)
     observations = Observations.from_labels(arrays["index"], arrays["values"], labels, symmetric=symmetric)
     problem = replace(Problem.of(observations), ridge=settings["ridge"], nonnegative=settings["nonnegative"])
-    problem = replace(problem, weights=arrays.get("cell_weights", problem.weights))
-    rows = np.vstack([arrays[f"factor_{group.modes[0]}"] for group in problem.layout.groups])
-    model = Model(rows, arrays["signs"])
-    # The compiled loops trust these shapes.
-    if rows.shape != (problem.layout.size, model.rank) or problem.weights.shape != problem.values.shape:
-        raise ValueError("The factors or the cells' weights do not match the observations.")
+
+    def stacked(name: str, *trailing: int) -> np.ndarray:
+        stack = np.concatenate([arrays[f"{name}_{group.modes[0]}"] for group in problem.layout.groups])
+        return _of_shape(stack, problem.layout.size, *trailing)
+
+    rank = len(arrays["signs"])
+    model = Model(stacked("factor", rank), arrays["signs"])
+    if arrays["tcbook_format"] == 1:
+        solution = _from_format_1(problem, model, arrays.get("cell_weights"))
+    else:
+        noise = Noise(stacked("levels"), _of_shape(arrays["cell_weights"], len(problem.values)))
+        problem = replace(problem, noise=noise, learned=settings["learned"])
+        solution = Solution(problem, model, stacked("spreads", rank, rank), settings["parameters"])
     curve = None
     if "rank_curve" in arrays:
         curve = RankCurve(arrays["rank_curve"][0].astype(int), *arrays["rank_curve"][1:])
-    solution = Solution(problem, model, settings["converged"])
+    solution = solution.amended(converged=settings["converged"])
     return Contents(observations, Fitted(solution, settings["rank"]), curve)
+
+
+def _from_format_1(problem: Problem, model: Model, weights: np.ndarray | None) -> Solution:
+    """Those fits had a plain ridge, and a weight for each measurement but no levels."""
+    problem = replace(problem, learned=False)
+    if weights is None:
+        return Solution.at(problem, model)
+    counts = (
+        np.ones(len(problem.values), dtype=int) if problem.replicates is None else problem.replicates.counts
+    )
+    weights = np.add.reduceat(_of_shape(weights, counts.sum()), np.cumsum(counts) - counts)
+    levels = learn_levels(problem.layout, problem.cells, counts / weights, np.ones(len(weights))).levels
+    return Solution.at(replace(problem, noise=Noise(levels, weights)), model)
+
+
+def _of_shape(array: np.ndarray, *shape: int) -> np.ndarray:
+    # The compiled loops trust these shapes.
+    if array.shape != shape:
+        raise ValueError("The factors or the cells' weights do not match the observations.")
+    return array

@@ -11,7 +11,7 @@ import numpy as np
 from tcbook.data.observations import Observations
 from tcbook.infer.inference import Inference
 from tcbook.predict.calibration import Calibration
-from tcbook.select import noise, search
+from tcbook.select import rivals, search
 
 Array = np.ndarray
 
@@ -74,14 +74,16 @@ def summarize(
         + symmetry * bool(observations.symmetric),
         "rank": f"{inference.rank}, " + ("as given" if curve is None else "chosen from the data"),
         "converged": "yes" if solution.converged else "no",
-        "ridge": f"{problem.ridge:g} × the Bayes rule" + ", with non-negative factors" * problem.nonnegative,
-        "weights": "by the noise level of each slice" if problem.is_weighted else "equal",
+        "ridge": f"{problem.ridge:.3g} × the Bayes rule"
+        + ", for a learned prior" * problem.learned
+        + ", with non-negative factors" * problem.nonnegative,
+        "weights": "equal" if problem.noise.is_even else "by the noise level of each slice",
         "size of the data": f"{scale * _size(problem.values):.2g} (root mean square, as are the errors)",
-        "error in sample": f"{scale * _size(solution.residuals):.2g}",
-        "error on left-out cells": f"{scale * _size(calibration.left_out.residuals):.2g}",
+        "error in sample": f"{_size(inference.fitted.residuals()):.2g}",
+        "error on left-out cells": f"{calibration.held_out_error():.2g}",
     }
-    if calibration.left_out_fibres is not None:
-        facts["error on left-out fibres"] = f"{scale * _size(calibration.left_out_fibres.residuals):.2g}"
+    if calibration.holdout.fibres:
+        facts["error on left-out fibres"] = f"{calibration.held_out_error(fibres=True):.2g}"
     if not solution.exact:
         facts["worst-fitting slices"] = _worst_slices(observations, inference)
     cautions = [
@@ -103,7 +105,7 @@ def _worst_slices(observations: Observations, inference: Inference) -> str:
     problem, squares = inference.solution.problem, inference.solution.residuals**2
     found = []
     for group in problem.layout.groups:
-        errors = np.sqrt(noise.slice_totals(problem, group, squares) / problem.layout.counts[group.rows])
+        errors = np.sqrt(problem.layout.totals(problem.cells, squares) / problem.layout.counts)[group.rows]
         found += [(errors[row], group.modes[0], group.slices[row]) for row in np.argsort(-errors)[:3]]
     labels = observations.labels
     return ", ".join(
@@ -113,7 +115,7 @@ def _worst_slices(observations: Observations, inference: Inference) -> str:
 
 
 def _about_the_fit(inference: Inference, calibration: Calibration) -> Iterator[str]:
-    solution, supported = inference.solution, inference.supported.rank
+    solution, supported = inference.solution, len(inference.supported)
     problem = solution.problem
     if not solution.converged:
         yield "The fit was still moving when it stopped, as when components nearly cancel. Try a lower rank."
@@ -130,36 +132,32 @@ def _about_the_fit(inference: Inference, calibration: Calibration) -> Iterator[s
         )
     if not inference.covariance.is_reliable:
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
-    if search.has_structure_left(solution):
+    has_structure, higher = rivals.further_components(solution, calibration.holdout)
+    if has_structure:
         yield (
             "The residuals still have low-rank structure. Confidence intervals leave that misfit out, and "
             "another rng may find other factors that fit about as well. Prediction intervals allow for both."
         )
-    if _size(calibration.left_out.residuals) > 0.8 * _size(problem.values):
+    if higher:
+        yield f"A higher rank predicts left-out data better. Try {higher}."
+    if calibration.held_out_error() > 0.8 * problem.scale:
         yield "The fit predicts little of the data. Noise dominates, or the cells are too few for the signal."
     if (ratio := len(problem.values) / problem.layout.parameters(solution.rank)) < 4:
         yield f"There are only {ratio:.1f} cells for each parameter. Below 4, intervals may be too short."
 
 
 def _about_the_search(inference: Inference, curve: search.RankCurve | None) -> Iterator[str]:
-    if curve is None:
-        return
-    beyond, within = (
-        curve.validation_error[side] for side in (curve.rank > inference.rank, curve.rank <= inference.rank)
-    )
-    if inference.rank >= search.largest_rank(inference.solution.problem):
-        yield "The search reached the highest rank that it tries for these cells. Try a higher one by hand."
-    elif beyond.min(initial=np.inf) < 0.95 * within.min():
-        yield "The search stopped where further components could be noise. A higher rank may predict better."
+    if curve is not None and inference.rank >= search.largest_rank(inference.solution.problem):
+        yield "The search stopped at the highest rank that it tries for these cells."
 
 
 def _about_the_fibres(observations: Observations, calibration: Calibration) -> Iterator[str]:
-    if (mode := calibration.fibre_mode) is None:
+    if not (fibres := calibration.holdout.fibres):
         return
-    count = len(np.unique(np.delete(observations.index, mode, axis=1), axis=0))
+    count = min(fibres.values())
     yield (
-        f"Holes come as whole fibres along {observations.labels.name(mode)}. Prediction intervals there are "
-        "calibrated on left-out fibres."
+        f"Holes come as whole fibres along {' and '.join(map(observations.labels.name, fibres))}. The "
+        "prediction intervals there are calibrated on left-out fibres."
         + f" With only {count} fibres, their coverage is rough."
         * (count < 200)
     )
@@ -178,7 +176,7 @@ def _about_the_holes(observations: Observations, inference: Inference) -> Iterat
             yield f"Nothing is observed in {listed(mode, empty)}. Those cells are unknown."
         if len(thin := group.slices[layout.counts[group.rows] < rank]):
             yield f"There are fewer cells than components in {listed(mode, thin)}. Holes there are unknown."
-    if inference.supported.rank and np.isinf(inference.covariance.of_log_strengths().variance).any():
+    if len(inference.supported) and np.isinf(inference.covariance.of_log_strengths().variance).any():
         yield (
             "Other factors fit the observed cells just as well: too few observations link some parts of the "
             "tensor, or the rank is too high for its shape. Whatever differs has an infinite interval."

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
 
 import tcbook
 from tcbook.infer.covariance import Covariance
@@ -80,9 +81,10 @@ def test_plain_least_squares_gives_the_textbook_hc2(design):
         assert_allclose(fit.row_covariance(mode), np.einsum("iaib->iab", whole), atol=1e-4 * whole.max())
 
 
-def test_a_ridge_and_weights_give_the_sandwich_of_the_book(tmp_path):
+@pytest.mark.parametrize(("multiple", "least_bias"), [(4, 0.04), ("auto", 0.015)])
+def test_a_prior_and_weights_give_the_sandwich_of_the_book(tmp_path, multiple, least_bias):
     observations = Design((9, 8, 7), 2, 0.8, noise=0.3, noise_spread=0.7).draw(1).observations
-    fit = tcbook.complete(observations, 2, ridge=4)
+    fit = tcbook.complete(observations, 2, ridge=multiple)
     fit.save(tmp_path / "fit.npz")
     saved, scale = np.load(tmp_path / "fit.npz"), np.sqrt(np.mean(observations.values**2))
     factors, weights = [saved[f"factor_{mode}"] for mode in range(3)], saved["cell_weights"]
@@ -93,22 +95,30 @@ def test_a_ridge_and_weights_give_the_sandwich_of_the_book(tmp_path):
 
     jacobian = derivative(lambda rows: cells(rows, observations.index), point)
     residuals = observations.values / scale - cells(point, observations.index)
-    variance = weights @ residuals**2 / (len(residuals) - 2 * (24 - 2))
-    ridge = 4 * variance * 2 ** (1 / 3) * 8 / (9 * 8 * 7) ** (1 / 3)
+    if multiple == "auto":
+        solution = fit._fitted.solution
+        rows = np.repeat(solution.prior.covariance, [9, 8, 7], axis=0)
+        covariance = block_diag(*rows)
+        penalty = solution.variance * np.linalg.inv(covariance)
+    else:
+        covariance = np.diag(np.concatenate([np.tile(np.mean(f**2, axis=0), len(f)) for f in factors]))
+        variance = weights @ residuals**2 / (len(residuals) - 2 * (24 - 2))
+        penalty = multiple * variance * 2 ** (1 / 3) * 8 / (9 * 8 * 7) ** (1 / 3) * np.eye(point.size)
     # The free scales are held by fixing the lengths of the second and third factors' columns.
     lengths = derivative(lambda rows: np.add.reduceat(rows**2, offsets)[1:], point)
-    normal = jacobian.T @ (weights[:, None] * jacobian) + ridge * np.eye(point.size)
+    normal = jacobian.T @ (weights[:, None] * jacobian) + penalty
     inverse = np.linalg.inv(normal + 1e6 * lengths.T @ lengths)
     leverages = weights * np.diag(jacobian @ inverse @ jacobian.T)
-    sizes = np.vstack([np.broadcast_to(np.mean(factor**2, axis=0), factor.shape) for factor in factors])
     noise = jacobian.T @ ((weights * residuals)[:, None] ** 2 / (1 - leverages[:, None]) * jacobian)
 
     every = np.argwhere(np.ones(observations.shape))
     coefficients = np.random.default_rng(0).normal(size=(20, len(every)))
     slopes = derivative(lambda rows: coefficients @ cells(rows, every), point) @ inverse
-    expected = np.diag(slopes @ (noise + ridge**2 * np.diag(sizes.ravel())) @ slopes.T)
-    assert_allclose(fit.linear(coefficients, every).standard_error, scale * np.sqrt(expected), rtol=0.01)
-    assert np.min(expected / np.diag(slopes @ noise @ slopes.T)) > 1.04, "the bias term must matter here"
+    expected = np.diag(slopes @ (noise + penalty @ covariance @ penalty) @ slopes.T)
+    assert_allclose(fit.linear(coefficients, every).standard_error, scale * np.sqrt(expected), rtol=0.003)
+    assert np.min(expected / np.diag(slopes @ noise @ slopes.T)) > 1 + least_bias, (
+        "the bias term must matter here"
+    )
 
 
 def test_a_slice_that_the_fit_passes_through_has_the_noise_of_the_others():

@@ -14,7 +14,7 @@ from tcbook.model.cp import Model
 from tcbook.model.problem import Problem
 from tcbook.simulate import Design, coverage
 from tcbook.solve import normal_equations as normal
-from tcbook.solve.solver import Solution
+from tcbook.solve.solution import Solution
 from tests.benchmarks.problems import COVERAGE_DESIGNS, GENERAL, error_floor, hide, real_data, rms
 
 
@@ -60,17 +60,22 @@ def test_both_solvers_of_the_normal_equations_agree(symmetric):
         np.random.default_rng(0),
         Problem.of(Design((9, 9, 9), 3, 0.6, symmetric=symmetric).draw().observations),
     )
-    solution = Solution(problem, Model(rng.normal(size=(problem.layout.size, 3)), np.ones(3)))
-    shift, right = solution.shift, rng.normal(size=solution.shift.shape)
+    solution = Solution.at(
+        replace(problem, learned=False), Model(rng.normal(size=(problem.layout.size, 3)), np.ones(3))
+    )
+    shift, right = rng.uniform(size=(2, *solution.model.rows.shape))
+    penalties = solution.blocks[::-1] / 10
     columns = normal.dense_columns(problem, solution.model, problem.weights, solution.blocks)
 
     def product(direction):
-        return solution.normal_product(direction) + shift * direction
+        return (
+            solution.normal_product(direction) + shift * direction + normal.times_blocks(penalties, direction)
+        )
 
     assert_allclose(
-        product(normal.Elimination(columns, solution.blocks, shift).solve(right)), right, atol=1e-9
+        product(normal.Elimination(columns, solution.blocks, shift, penalties).solve(right)), right, atol=1e-9
     )
-    iterated = normal.conjugate_gradients(product, solution.inverse_blocks, right, lambda _: 1e-24, 500)
+    iterated = normal.conjugate_gradients(product, solution.inverse_blocks, right, 1e-24, 500)
     assert_allclose(product(iterated.solution), right, atol=1e-9)
 
 

@@ -45,3 +45,23 @@ def test_kernels_match_a_dense_jacobian(order, rank, size, seed):
     same(within, np.diag(jacobian @ block_diag(*blocks) @ jacobian.T))
     between = kernels.coupling_forms(rows, cells, kernels.as_block_grid(normal, rank), signs)
     same(within + between, np.diag(jacobian @ normal @ jacobian.T))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(order=st.integers(3, 5), rank=st.integers(1, 9), seed=st.integers(0, 999))
+def test_contraction_gives_the_expected_row_blocks(order, rank, seed):
+    rng = np.random.default_rng(seed)
+    rows, roots = rng.normal(size=(3, rank)), rng.normal(size=(3, rank, rank))
+    cells, weights = np.unique(rng.integers(3, size=(30, order)), axis=0), rng.uniform(size=30)
+    spreads, mode = roots @ roots.mT, seed % order
+    values, blocks, pulls = rng.normal(size=30), np.zeros((3, rank, rank)), np.zeros((3, rank))
+    for cell, weight, value in zip(cells, weights, values, strict=False):
+        others = np.delete(cell, mode)
+        blocks[cell[mode]] += weight * np.prod(
+            [np.outer(rows[i], rows[i]) + spreads[i] for i in others], axis=0
+        )
+        pulls[cell[mode]] += weight * value * rows[others].prod(axis=0)
+    table, fibres = kernels.moments(rows, spreads), kernels.run_bounds(cells[:, :-1])
+    found = kernels.contract(table, cells, fibres, weights, mode, values, rank)
+    assert_allclose(found[:, :rank], pulls, atol=1e-12 * np.abs(pulls).max())
+    assert_allclose(kernels.unpacked(found[:, rank:], rank), blocks, atol=1e-12 * np.abs(blocks).max())

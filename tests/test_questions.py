@@ -119,9 +119,3 @@ def test_the_sign_rule(labelled):
     for mode in (1, 2):
         factor = fit.factor(mode).value.to_numpy()
         assert ((factor * np.abs(factor)).sum(axis=0) > 0).all()
-
-
-@pytest.mark.parametrize(("progress", "shown"), [(None, False), (False, False), (True, True)])
-def test_the_bar_is_silent_unless_watched(labelled, capsys, progress, shown):
-    tcbook.complete(labelled[0], 2, progress=progress)
-    assert ("Fitting" in capsys.readouterr().err) == shown

@@ -38,6 +38,7 @@ def answers(fit):
         lambda: tcbook.complete(
             Design((9, 8, 7), 2, 0.8, factors="sparse").draw().observations, 2, nonnegative=True
         ),
+        lambda: tcbook.complete(Design((9, 8, 7), 2, 0.8).draw().observations, 2, ridge=0),
         lambda: tcbook.complete(Design((9, 8, 7), 0, 0.8).draw().observations),
     ],
 )
@@ -53,14 +54,34 @@ def test_a_saved_fit_gives_the_same_answers(make, tmp_path):
     assert_array_equal(loaded.rank_curve, fit.rank_curve)
 
 
-def test_a_file_of_format_1_opens_whole():
-    fit, expected = tcbook.load(FIXTURES / "format-1.npz"), np.load(FIXTURES / "format-1-answers.npz")
-    for ours, theirs in zip(answers(fit), expected.values(), strict=True):
-        assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_format_opens_whole(version):
+    fit = tcbook.load(FIXTURES / f"format-{version}.npz")
+    found, saved = answers(fit), list(np.load(FIXTURES / f"format-{version}-answers.npz").values())
+    for ours, theirs in zip([*found[:5], found[-1]], [*saved[:5], saved[-1]], strict=True):
+        assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12)
+    # Intervals may improve from release to release, but not by much on so plain a problem.
+    for start in range(5, len(found) - 1, 2):
+        ours, theirs = (np.subtract(ends[start + 1], ends[start]) for ends in (found, saved))
+        assert_allclose(ours, theirs, rtol=0.15)
     assert fit.impute().attrs == {"units": "mV"}
     assert fit.factor("day").value.day[1] == np.datetime64("2020-01-02")
     assert fit.rank_curve.rank[0] == 0
     assert fit.summary().facts["weights"] != "equal"
+
+
+def test_replicates_saved_in_format_1_keep_their_fit(tmp_path):
+    saved, fit = (
+        np.load(FIXTURES / "format-1-replicates.npz"),
+        tcbook.load(FIXTURES / "format-1-replicates.npz"),
+    )
+    scale = np.sqrt(np.mean(saved["values"] ** 2))
+    cells = scale * np.einsum("ir,jr,kr->ijk", *(saved[f"factor_{mode}"] for mode in range(3)))
+    assert_allclose(fit.entries().value, cells)
+    assert_allclose(fit.residuals().raw, saved["values"] - cells[*saved["index"].T], atol=1e-12)
+    assert fit.summary().facts["weights"] != "equal"
+    fit.save(tmp_path / "fit")
+    assert_array_equal(tcbook.load(tmp_path / "fit").entries().standard_error, fit.entries().standard_error)
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
@@ -74,7 +95,7 @@ def test_a_truncated_file_is_refused(tmp_path, share):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"tcbook_format": 2}, "Upgrade tcbook"),
+        ({"tcbook_format": 3}, "Upgrade tcbook"),
         ({"factor_0": np.ones((3, 2))}, "damaged"),
         ({"values": np.array([{}], dtype=object)}, "damaged"),
     ],

@@ -8,7 +8,7 @@ from tcbook import kernels
 from tcbook.infer.inverses import ExactInverse, StructuredInverse, prefers_exact
 from tcbook.model.layout import crossing
 from tcbook.solve import normal_equations as normal
-from tcbook.solve.solver import Solution
+from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 _FLAT = 1e-6  # relative change along the flat direction, above which a quantity is undetermined
@@ -41,9 +41,9 @@ def row_degrees(effective_counts: Array, counts: Array) -> Array:
 
 
 class Covariance:
-    """A⁻¹ (Jᵀ diag(w²e² / (1 − h)) J + λ² diag(τ²)) A⁻¹, with A = JᵀWJ + λI.
+    """A⁻¹ (Jᵀ diag(w²e² / (1 − h)) J + B) A⁻¹, with A = JᵀWJ plus the penalties on the rows.
 
-    The second term is the mean square of the ridge's bias, for factor entries of variance τ².
+    B is the mean square of the penalties' pull, for rows drawn from the prior.
     """
 
     def __init__(self, solution: Solution, parts: Array | None = None, *, exact: bool | None = None) -> None:
@@ -55,14 +55,14 @@ class Covariance:
         squares = corrected_squares(
             solution.residuals, problem.weights, inverse.leverages(), solution.variance
         )
-        prior = layout.by_row(layout.by_group(model.rows**2) / layout.by_group(np.ones((layout.size, 1))))
-        self._form = inverse.sandwich(problem.weights * squares, solution.shift**2 * prior)
+        self._form = inverse.sandwich(problem.weights * squares, solution.bias)
         self._degrees = row_degrees(
             kernels.effective_counts(
                 model.rows, problem.cells, problem.weights, solution.inverse_blocks, model.signs
             ),
             layout.counts,
         )
+        prior = layout.by_row(layout.by_group(model.rows**2) / layout.sizes[:, None])
         self._row_variances = np.minimum(solution.variance * normal.diagonal(solution.inverse_blocks), prior)
         self._flat = _flat_direction(solution, inverse) if inverse.may_be_singular else None
         self._parts = parts

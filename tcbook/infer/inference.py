@@ -1,6 +1,7 @@
 """Estimates and their spread in the data's units, with what surplus components add to the doubt."""
 
-from functools import cached_property
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,49 +25,42 @@ class Numbers(NamedTuple):
     degrees: Array
 
 
-def match_components(layout: Layout, model: Model, other: Model) -> Array:
-    """Return, for each component of ``other``, the most similar one of ``model``, none used twice."""
+def match_components(layout: Layout, model: Model, other: Model) -> tuple[Array, Array]:
+    """Pair the most similar components of two models, none used twice."""
     from scipy.optimize import linear_sum_assignment
 
     first, second = layout.unit_columns(model.rows), layout.unit_columns(other.rows)
-    cosines = layout.by_group(second[:, :, None] * first[:, None, :])
-    return linear_sum_assignment(-np.abs(cosines ** layout.sharing[:, None, None]).prod(axis=0))[1]
+    cosines = layout.by_group(first[:, :, None] * second[:, None, :])
+    return linear_sum_assignment(-np.abs(cosines ** layout.sharing[:, None, None]).prod(axis=0))
 
 
 class Inference:
-    """Standard errors for one fit, given its ``supported`` components and its weakly linked ``parts``.
+    """Standard errors for one fit, given its ``rivals`` and its weakly linked ``parts``.
 
-    The sandwich is too small when a component fits noise, since the fit chose that component for its size.
-    So the squared gap to the fit without such components is added to every variance, and their own
-    factors and weights count as unknown.
+    The sandwich sees one minimum at one rank. So the squared gap to the farthest rival is added to every
+    variance, and a component that some rival does without counts as unknown.
     """
 
-    def __init__(self, fitted: Fitted, supported: Model, parts: Array | None) -> None:
-        self.fitted, self.supported = fitted, supported
-        self.solution, self.rank = fitted.solution, fitted.rank
-        self._layout, self._scale = fitted.layout, fitted.scale
+    def __init__(self, fitted: Fitted, rivals: list[Model], parts: Array | None) -> None:
+        self.fitted, self.solution, self.rank = fitted, fitted.solution, fitted.rank
+        self._layout, self._scale, self._rivals = fitted.layout, fitted.scale, rivals
+        pairs = [match_components(self._layout, self.solution.model, rival) for rival in rivals]
+        self.supported = reduce(np.intersect1d, (ours for ours, _ in pairs), np.arange(self.solution.rank))
+        self._counterparts = [
+            rival.select(theirs[np.isin(ours, self.supported)]).rows
+            for rival, (ours, theirs) in zip(rivals, pairs, strict=True)
+        ]
         if self.solution.rank:
             self.covariance = Covariance(self.solution, parts)
-
-    @cached_property
-    def _kept(self) -> Array:
-        if self.supported.rank == self.solution.rank:
-            return np.arange(self.solution.rank)
-        return match_components(self._layout, self.solution.model, self.supported)
-
-    @property
-    def _has_surplus(self) -> bool:
-        return self.supported.rank < self.solution.rank
 
     def entries(self, positions: Array) -> Numbers:
         cells, known = self.fitted.known_cells(positions)
         value = self.solution.model.at(cells)
-        if self.supported.rank == 0:
+        if not len(self.supported):
             variance, degrees = self._nothing_found(np.ones(len(cells)))
         else:
             variance, degrees = self.covariance.of_cells(cells)
-        if self._has_surplus:
-            variance += (value - self.supported.at(cells)) ** 2
+        variance += _largest(value - rival.at(cells) for rival in self._rivals) ** 2
         return Numbers(
             spread_out(self._scale * value, known, np.nan),
             spread_out(self._scale * np.sqrt(variance), known, np.inf),
@@ -91,7 +85,7 @@ class Inference:
         if known is not None:
             unknown, coefficients = coefficients[:, ~known].any(axis=1), coefficients[:, known]
         value = coefficients @ model.at(cells)
-        if self.supported.rank == 0:
+        if not len(self.supported):
             variance, degrees = self._nothing_found(np.abs(coefficients).sum(axis=1))
         else:
             gradients = []
@@ -101,36 +95,42 @@ class Inference:
                 gradients.append(sparse.csr_array(gradient.reshape(1, -1)))
             variance, degrees = self.covariance.of_gradients(sparse.vstack(gradients, format="csr"))
             variance[coefficients[:, self.covariance.between_parts(cells)].any(axis=1)] = np.inf
-        if self._has_surplus:
-            variance += (value - coefficients @ self.supported.at(cells)) ** 2
+        variance += _largest(value - coefficients @ rival.at(cells) for rival in self._rivals) ** 2
         value[unknown], variance[unknown] = np.nan, np.inf
         return Numbers(self._scale * value, self._scale * np.sqrt(variance), degrees)
 
     def row_spread(self, mode: int) -> Spread:
         """Return the covariance of each row of the unit factor, and each entry's degrees of freedom."""
-        group, size, kept = self._layout.group(mode), self._layout.shape[mode], self._kept
+        group, size, kept = self._layout.group(mode), self._layout.shape[mode], self.supported
         covariance, degrees = np.zeros((size, self.rank, self.rank)), np.ones((size, self.rank))
         diagonal(covariance)[:] = np.inf
         if len(kept):
             found = self.covariance.of_unit_rows(mode)
             blocks = found.variance[:, kept[:, None], kept]
-            if self._has_surplus:
+            if self._rivals:
                 own = self.fitted.unit_factor(mode)[group.slices][:, kept]
-                other = self._layout.unit_columns(self.supported.rows)[group.rows]
-                gap = own - other * np.sign((own * other).sum(axis=0))
+                others = (self._layout.unit_columns(rows)[group.rows] for rows in self._counterparts)
+                gap = _largest(own - other * np.sign((own * other).sum(axis=0)) for other in others)
                 blocks += gap[:, :, None] * gap[:, None, :]
             covariance[np.ix_(group.slices, kept, kept)] = blocks
             degrees[np.ix_(group.slices, kept)] = found.degrees[:, kept]
         return Spread(covariance, degrees)
 
     def weights(self) -> Numbers:
-        value, kept = self.fitted.signed_weights(), self._kept
+        value, kept = self.fitted.signed_weights(), self.supported
         error, degrees = np.full(self.rank, np.inf), np.ones(self.rank)
         if len(kept):
             found, sizes = self.covariance.of_log_strengths(), np.abs(value[kept])
-            gap = sizes - self._scale * self._layout.strengths(self.supported.rows)
+            gap = _largest(sizes - self._scale * self._layout.strengths(rows) for rows in self._counterparts)
             error[kept], degrees[kept] = (
                 np.hypot(sizes * np.sqrt(found.variance[kept]), gap),
                 found.degrees[kept],
             )
         return Numbers(value, error, degrees)
+
+
+def _largest(gaps: Iterable[Array]) -> Array:
+    """Return the gap of largest size in each place, or zero if there is none."""
+    return reduce(
+        lambda first, second: np.where(np.abs(first) > np.abs(second), first, second), gaps, np.zeros(())
+    )

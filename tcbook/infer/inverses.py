@@ -10,9 +10,8 @@ import numpy as np
 
 from tcbook import kernels, progress
 from tcbook.infer.forms import LARGEST_DENSE, Form
-from tcbook.select.leverage import row_uncertainty
 from tcbook.solve import normal_equations as normal
-from tcbook.solve.solver import Solution
+from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 _MOST_SWEEPS = 12
@@ -51,8 +50,9 @@ class ExactInverse:
         kept = self._columns.shape[1]
         gauge = _gauge(solution)[problem.layout.eliminated :].reshape(kept, -1)
         self._columns[-kept:] += gauge @ gauge.T
+        jitter = normal.jitter(solution.blocks)
         self._blocks, self._basis = normal.Elimination(
-            self._columns, solution.blocks, solution.shift
+            self._columns, solution.blocks, jitter, solution.penalties
         ).inverse()
 
     def unridged_solver(self, shift: Array) -> Callable[[Array], Array]:
@@ -62,11 +62,10 @@ class ExactInverse:
         problem, inverse = self._solution.problem, Form(self._blocks, self._basis, self._basis)
         return inverse.at_cells(self._solution.model, problem.cells)[0] * problem.weights
 
-    def sandwich(self, weights: Array, diagonal: Array) -> Form:
-        """Return A⁻¹ M A⁻¹ for M = Jᵀ diag(weights) J + diag(diagonal)."""
+    def sandwich(self, weights: Array, bias: Array) -> Form:
+        """Return A⁻¹ M A⁻¹ for M = Jᵀ diag(weights) J plus the row blocks ``bias``."""
         problem, model, basis = self._solution.problem, self._solution.model, self._basis
-        blocks = kernels.row_blocks(model.rows, problem.cells, weights, model.signs)
-        normal.diagonal(blocks)[:] += diagonal
+        blocks = kernels.row_blocks(model.rows, problem.cells, weights, model.signs) + bias
         columns = normal.dense_columns(problem, model, weights, blocks)
         first, kept = problem.layout.eliminated, basis.shape[1]
         split, shape = first * model.rank, (first, model.rank, kept)
@@ -90,10 +89,11 @@ class StructuredInverse:
     def __init__(self, solution: Solution) -> None:
         self._solution = solution
         self._gauge = _gauge(solution).reshape(solution.model.rows.size, -1)
-        self._roots = kernels.inverse_roots(solution.blocks, solution.shift)
+        jitter = normal.jitter(solution.blocks)
+        self._roots = kernels.inverse_roots(solution.blocks + solution.penalties, jitter)
+        self._inverse_blocks = self._roots.mT @ self._roots
         self._basis, couplings = self._strong_couplings()
         self.is_reliable = bool(np.abs(couplings).min() < 0.5)  # else strong couplings are still missing
-        jitter = normal.jitter(solution.blocks)
         loose_rows = (jitter * normal.diagonal(kernels.inverse_blocks(solution.blocks, jitter))).max() > 1e-4
         self.may_be_singular = bool(loose_rows or couplings.min() < -0.9)
         self._corrections = 1 / np.maximum(1 + couplings, 1e-9) - 1
@@ -163,38 +163,42 @@ class StructuredInverse:
             progress.tick()
             return self._gauged_product(direction) + shift * direction
 
-        return lambda right: (
-            normal.conjugate_gradients(product, inverse, right, lambda _: 1e-12, 300).solution
-        )
+        return lambda right: normal.conjugate_gradients(product, inverse, right, 1e-12, 300).solution
 
     def leverages(self) -> Array:
         solution, problem = self._solution, self._solution.problem
         # Only the directions that matter, which are few when the components are far from parallel.
         strong = np.abs(self._corrections) > 0.2
         directions = self._flat(self._roots.mT @ self._shaped(self._basis[:, strong]))
-        inverse = Form(solution.inverse_blocks, directions * self._corrections[strong], directions)
+        inverse = Form(self._inverse_blocks, directions * self._corrections[strong], directions)
         return inverse.at_cells(solution.model, problem.cells)[0] * problem.weights
 
-    def sandwich(self, weights: Array, diagonal: Array) -> Form:
-        """Return A⁻¹ M A⁻¹ for M = Jᵀ diag(weights) J + diag(diagonal)."""
+    def sandwich(self, weights: Array, bias: Array) -> Form:
+        """Return A⁻¹ M A⁻¹ for M = Jᵀ diag(weights) J plus the row blocks ``bias``."""
         solution, roots, basis = self._solution, self._roots, self._basis
         problem, (rows, signs) = solution.problem, solution.model
         plain = kernels.row_blocks(rows, problem.cells, weights, signs)
         directions = roots.mT @ self._shaped(basis)
         image = kernels.normal_product(rows, problem.cells, weights, directions, signs)
         between = self._flat(roots @ (image - plain @ directions))
-        whole = self._flat(roots @ (image + diagonal[:, :, None] * directions))
+        whole = self._flat(roots @ (image + bias @ directions))
         middle = self._corrections[:, None] * (basis.T @ whole) * self._corrections - basis.T @ between
         left = 2 * (between + whole * self._corrections) + basis @ middle
 
         # The weak couplings: what the other rows of a cell absorb of it is lost to this row.
-        leverages, blocks = row_uncertainty(solution, problem.cells), plain.copy()
-        leverages *= problem.weights[:, None]
-        total = leverages.sum(axis=1)
+        leverages = solution.row_uncertainty(problem.cells) * problem.weights[:, None]
+        total, blocks, moments = (
+            leverages.sum(axis=1),
+            plain + bias,
+            kernels.moments(rows)[:, solution.rank :],
+        )
         for mode, own in enumerate(leverages.T):
-            blocks += kernels.regress(rows, problem.cells, total, weights * (total - own), mode, signs)[0]
-        normal.diagonal(blocks)[:] += diagonal
-        inverse = solution.inverse_blocks
+            sums = problem.contract(
+                moments, mode, weights * (total - own) / problem.weights, moments.shape[1]
+            )
+            lost = kernels.unpacked(sums, solution.rank)
+            blocks[problem.layout.group(mode).rows] += lost * np.outer(signs, signs)
+        inverse = self._inverse_blocks
         return Form(
             inverse @ blocks @ inverse, self._flat(roots.mT @ self._shaped(left)), self._flat(directions)
         )

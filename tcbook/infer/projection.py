@@ -9,13 +9,13 @@ from tcbook import kernels
 from tcbook.data.observations import Observations
 from tcbook.infer.covariance import corrected_squares, row_degrees
 from tcbook.infer.inference import Inference, Numbers
-from tcbook.select.noise import NoiseModel
+from tcbook.model.noise import Noise
 from tcbook.solve import normal_equations as normal
 
 Array = np.ndarray
 
 
-def project(inference: Inference, noise: NoiseModel, new: Observations, mode: int) -> Numbers:
+def project(inference: Inference, noise: Noise, new: Observations, mode: int) -> Numbers:
     """Return the rows on the scale of the unit factor, with the error of the new noise and of the fit."""
     solution, count = inference.solution, new.shape[mode]
     problem, (rows, signs), rank = solution.problem, solution.model, solution.rank
@@ -32,25 +32,33 @@ def project(inference: Inference, noise: NoiseModel, new: Observations, mode: in
     usable = (cells >= 0).all(axis=1)
     cells, values, slices = cells[usable], new.values[usable] / problem.scale, new.index[usable, mode]
     weights = np.ones(len(cells))
-    if problem.is_weighted:
-        weights = solution.variance * noise.levels[group.rows.start] / noise.at(cells)
-        weights /= np.exp(np.log(noise.levels[group.rows]).mean())
+    if not problem.noise.is_even:
+        # A new slice is taken to be as noisy as a typical one, so its weights have the fit's typical size.
+        weights = (
+            noise.levels[group.rows.start] / noise.at(cells) / np.exp(np.log(noise.levels[group.rows]).mean())
+        )
+        weights *= np.exp(np.log(problem.weights * noise.at(problem.cells)).mean())
     cells[:, mode] = layout.size + slices
-    stack, fresh = np.vstack([rows, np.zeros((count, rank))]), slice(layout.size, None)
+    number = next(number for number, each in enumerate(layout.groups) if each is group)
+    stack, fresh = (
+        np.vstack([rows, np.tile(solution.prior.mean[number], (count, 1))]),
+        slice(layout.size, None),
+    )
 
     regression = kernels.linearize(stack, cells, values, weights, signs)
-    shift = solution.penalty + normal.jitter(regression.blocks[fresh])
+    blocks, penalty = regression.blocks[fresh], solution.shrinkage * solution.prior.precision[number]
+    roots = kernels.inverse_roots(blocks + penalty, normal.jitter(blocks))
     inverse = np.zeros(regression.blocks.shape)
-    inverse[fresh] = kernels.inverse_blocks(regression.blocks[fresh], shift)
-    stack[fresh] = normal.times_blocks(inverse[fresh], regression.descent[fresh])
+    inverse[fresh] = roots.mT @ roots
+    stack[fresh] += normal.times_blocks(inverse[fresh], regression.descent[fresh])
     if problem.nonnegative:
-        stack[fresh] = _nonnegative(kernels.inverse_roots(regression.blocks[fresh], shift), stack[fresh])
+        stack[fresh] = _nonnegative(roots, stack[fresh])
 
     residuals = values - kernels.evaluate(stack, cells, signs)
     leverages = weights * kernels.block_forms(stack, cells, inverse, signs)[:, mode]
     squares = corrected_squares(residuals, weights, leverages, solution.variance)
     meat = kernels.row_blocks(stack, cells, weights * squares, signs)[fresh]
-    normal.diagonal(meat)[:] += shift**2 * np.mean(rows[group.rows] ** 2, axis=0)
+    meat += penalty @ solution.prior.covariance[number] @ penalty
     own = normal.diagonal(inverse[fresh] @ meat @ inverse[fresh])
     counts = np.bincount(slices, minlength=count)
     own_degrees = row_degrees(kernels.effective_counts(stack, cells, weights, inverse, signs)[fresh], counts)
@@ -66,7 +74,8 @@ def project(inference: Inference, noise: NoiseModel, new: Observations, mode: in
     result.degrees[:, :rank] = variance**2 / (
         own**2 / own_degrees + inherited**2 / inherited_degrees + 1e-300
     )
-    sizes = np.linalg.eigvalsh(regression.blocks[fresh] / np.sqrt(shift[:, :, None] * shift[:, None, :]))
+    lengths = np.sqrt(normal.jitter(blocks))
+    sizes = np.linalg.eigvalsh(blocks / (lengths[:, :, None] * lengths[:, None, :]))
     result.standard_error[sizes[:, 0] <= 1e-10 * sizes[:, -1]] = np.inf
     unknown_columns = np.isinf(normal.diagonal(inference.row_spread(mode).variance)).all(axis=0)
     result.standard_error[:, unknown_columns] = np.inf

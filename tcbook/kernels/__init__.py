@@ -8,12 +8,13 @@ rows, with parameter ``row * rank + component``, and W is the diagonal matrix of
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcbook.kernels import loops
-from tcbook.kernels.lanes import LANES
+from tcbook.kernels.lanes import LANES, WIDE_LANES
 
 Array = np.ndarray
 _CELLS_AT_ONCE = 2048  # keeps a (cells, directions) array in cache
@@ -27,23 +28,19 @@ class Linearization(NamedTuple):
     blocks: Array
 
 
-def _width(count: int) -> int:
-    return -(-count // LANES) * LANES
-
-
-def _zeros(*shape: int) -> Array:
-    shape = (*shape[:-1], _width(shape[-1]))
+def _zeros(*shape: int, lanes: int = LANES) -> Array:
+    shape = (*shape[:-1], -(-shape[-1] // lanes) * lanes)
     # Lanes that straddle two cache lines are slow to update, so start on a line.
     spare = np.zeros(math.prod(shape) + 8)
-    start = -spare.ctypes.data % 64 // 8
+    start = -spare.__array_interface__["data"][0] % 64 // 8
     return spare[start : start + len(spare) - 8].reshape(shape)
 
 
-def padded(array: Array) -> Array:
+def padded(array: Array, lanes: int = LANES) -> Array:
     """Fill up the last axis to whole lanes. Worth doing once before many calls with the same array."""
-    if array.shape[-1] % LANES == 0:
+    if array.shape[-1] % lanes == 0:
         return _doubles(array)
-    wider = _zeros(*array.shape)
+    wider = _zeros(*array.shape, lanes=lanes)
     wider[..., : array.shape[-1]] = array
     return _read_only(wider)
 
@@ -103,14 +100,61 @@ def linearize(
     return Linearization(residuals, descent[:, :rank], blocks[:, :, :rank])
 
 
-def regress(
-    rows: Array, cells: Array, values: Array, weights: Array, mode: int, signs: Array | None = None
-) -> tuple[Array, Array]:
-    """Return ZᵀWZ and ZᵀW·values for each row of an unshared mode, with Z the product of the other rows."""
-    size, rank = rows.shape
-    products, blocks = _zeros(size, rank), _zeros(size, rank, rank)
-    loops.regress(*_model(rows, cells, signs), _doubles(weights), _doubles(values), mode, products, blocks)
-    return blocks[:, :, :rank], products[:, :rank]
+def run_bounds(cells: Array) -> Array:
+    """Return where each run of equal rows of ``cells`` starts, and where the last one ends."""
+    starts = np.zeros(len(cells) + 1, dtype=bool)
+    starts[[0, -1]] = True
+    for column in cells.T:
+        starts[1:-1] |= column[1:] != column[:-1]
+    return np.flatnonzero(starts)
+
+
+def contract(
+    table: Array, cells: Array, fibres: Array, weights: Array, mode: int, values: Array, valued: int
+) -> Array:
+    """Add each cell's weight, times the product of its other rows of ``table``, to its row in ``mode``.
+
+    The first ``valued`` columns are also multiplied by the cell's value. ``fibres`` bounds runs of cells that
+    differ only in their last row.
+    """
+    out, cells = (
+        _zeros(*table.shape, lanes=WIDE_LANES),
+        _read_only(np.ascontiguousarray(cells, dtype=np.int32)),
+    )
+    mask = 1.0 * (np.arange(out.shape[1]) < valued)
+    loops.contract(
+        padded(table, WIDE_LANES), cells, fibres, _doubles(weights), _doubles(values), mask, mode, out
+    )
+    return out[:, : table.shape[1]]
+
+
+def gram(matrix: Any) -> Array:
+    """Return a sparse matrix times its transpose, dense. SciPy's sparse result takes far longer."""
+    columns, out = matrix.tocsc(), np.zeros((matrix.shape[0], matrix.shape[0]))
+    loops.gram(columns.indptr.astype(np.intp), columns.indices.astype(np.intp), _doubles(columns.data), out)
+    return out
+
+
+@cache
+def _triangle(rank: int) -> tuple[Array, Array, Array]:
+    first, second = np.triu_indices(rank)
+    places = np.empty((rank, rank), dtype=np.intp)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return first, second, places
+
+
+def moments(rows: Array, spreads: Array | None = None) -> Array:
+    """Return each row u, then the upper triangle of uuᵀ plus its covariance, if that is given."""
+    first, second, _ = _triangle(rank := rows.shape[1])
+    products = rows.take(first, axis=1) * rows.take(second, axis=1)
+    if spreads is not None:
+        products += spreads.reshape(len(rows), -1).take(first * rank + second, axis=1)
+    return np.concatenate([rows, products], axis=1)
+
+
+def unpacked(triangles: Array, rank: int) -> Array:
+    """Return the symmetric blocks with these upper triangles."""
+    return triangles.take(_triangle(rank)[2], axis=1)
 
 
 def row_blocks(rows: Array, cells: Array, weights: Array, signs: Array | None = None) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from tcbook.kernels.lanes import LANES, load, spread, store, total
+from tcbook.kernels.lanes import LANES, WIDE_LANES, load, load_wide, spread, spread_wide, store, total
 
 Array = np.ndarray
 # Free of the GIL and of Numba's thread pool, so that callers may fit from several threads at once.
@@ -134,28 +134,76 @@ def linearize(
             _add_outer(partials, m, m, blocks.shape[1], weights[n], blocks, cells[n, m])
 
 
-@_loop
-def regress(
-    rows: Array,
-    signs: Array,
+@_step
+def _contract_columns(
+    table: Array,
     cells: Array,
+    fibres: Array,
     weights: Array,
     values: Array,
+    mask: Any,
+    mode: int,
+    c: int,
+    out: Array,
+) -> None:
+    """The cells of a fibre share all rows but the last, so each costs one multiplication a column."""
+    last, width = cells.shape[1] - 1, table.shape[1]
+    for fibre in range(len(fibres) - 1):
+        first, stop = fibres[fibre], fibres[fibre + 1]
+        shared, along = spread_wide(1.0), spread_wide(0.0)
+        for m in range(last):
+            if m != mode:
+                shared = shared * load_wide(table, cells[first, m] * width + c)
+        if mode == last:
+            for n in range(np.uintp(first), np.uintp(stop)):
+                place = cells[n, last] * width + c
+                store(out, place, load_wide(out, place) + _scale(weights[n], values[n], mask) * shared)
+        else:
+            for n in range(np.uintp(first), np.uintp(stop)):
+                along = along + _scale(weights[n], values[n], mask) * load_wide(
+                    table, cells[n, last] * width + c
+                )
+            place = cells[first, mode] * width + c
+            store(out, place, load_wide(out, place) + along * shared)
+
+
+@_step
+def _scale(weight: float, value: float, mask: Any) -> Any:
+    if mask is None:
+        return spread_wide(weight)
+    return spread_wide(weight) * mask[0] + spread_wide(weight * value) * mask[1]
+
+
+@_loop
+def contract(
+    table: Array,
+    cells: Array,
+    fibres: Array,
+    weights: Array,
+    values: Array,
+    valued: Array,
     mode: int,
     out: Array,
-    blocks: Array,
 ) -> None:
-    order, width = cells.shape[1], rows.shape[1]
-    partial = np.empty((1, width))
-    for n in range(len(cells)):
-        for c in range(0, width, LANES):
-            product = load(signs, c)
-            for m in range(order):
-                if m != mode:
-                    product = product * load(rows, cells[n, m] * width + c)
-            store(partial, c, product)
-            _add(out, cells[n, mode] * width + c, spread(weights[n] * values[n]) * product)
-        _add_outer(partial, 0, 0, blocks.shape[1], weights[n], blocks, cells[n, mode])
+    """``valued`` is 1 in the leading columns, whose terms are multiplied by the values, and 0 in the rest."""
+    for c in range(
+        0, table.shape[1], WIDE_LANES
+    ):  # outermost, so that these columns stay in the nearest cache
+        if valued[c]:
+            mask = load_wide(valued, c)
+            masks = spread_wide(1.0) + spread_wide(-1.0) * mask, mask
+            _contract_columns(table, cells, fibres, weights, values, masks, mode, c, out)
+        else:
+            _contract_columns(table, cells, fibres, weights, values, None, mode, c, out)
+
+
+@_loop
+def gram(bounds: Array, places: Array, entries: Array, out: Array) -> None:
+    """A sparse matrix, stored by columns, times its transpose."""
+    for column in range(len(bounds) - 1):
+        for a in range(bounds[column], bounds[column + 1]):
+            for b in range(bounds[column], bounds[column + 1]):
+                out[places[a], places[b]] += entries[a] * entries[b]
 
 
 @_loop
@@ -271,8 +319,9 @@ def inverse_roots(blocks: Array, shift: Array, out: Array) -> None:
                     entry -= lower[a, c] * lower[b, c]
                 # The shift bounds the pivot from below, where rounding might not.
                 lower[a, b] = np.sqrt(max(entry, 0.0) + shift[i, a]) if a == b else entry / lower[b, b]
-            for b in range(a + 1):
-                entry = 1.0 if a == b else 0.0
-                for c in range(b, a):
-                    entry -= lower[a, c] * out[i, c, b]
-                out[i, a, b] = entry / lower[a, a]
+            row = out[i, a, : a + 1]
+            row[a] = 1.0
+            for c in range(a):
+                for b in range(c + 1):
+                    row[b] -= lower[a, c] * out[i, c, b]
+            row /= lower[a, a]

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from tcbook import kernels
+
 Array = np.ndarray
 Groups = tuple[tuple[int, ...], ...]
 _LARGEST_DENSE_GRAM = 400
@@ -72,7 +74,7 @@ def leading_subspace(
             dense = matrix.toarray()
             gram = dense @ dense.T
         else:
-            gram = (matrix @ matrix.T).toarray()
+            gram = kernels.gram(matrix)
         gram[np.diag_indices(size)] *= diagonal_weight
         return linalg.eigh(gram, subset_by_index=(size - rank, size - 1))[1][:, ::-1]
 

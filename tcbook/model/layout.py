@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcbook import kernels
 from tcbook.data.observations import Observations
 
 Array = np.ndarray
@@ -70,6 +71,11 @@ class Layout:
         return [self.group(mode).size for mode in range(self.order)]
 
     @cached_property
+    def sizes(self) -> Array:
+        """The number of rows in each group."""
+        return np.array([group.size for group in self.groups])
+
+    @cached_property
     def sharing(self) -> Array:
         """The number of modes in each group."""
         return np.array([len(group.modes) for group in self.groups])
@@ -92,13 +98,17 @@ class Layout:
                 cells[:, mode] = rows.take(positions[:, mode])
         return cells
 
+    def totals(self, cells: Array, entries: Array) -> Array:
+        """Add up the cells' entries in each row."""
+        return kernels.pull_back(np.ones((self.size, 1)), cells, entries)[:, 0]
+
     def by_group(self, entries: Array) -> Array:
         """Add up the rows of each group."""
         return np.add.reduceat(entries, [group.rows.start for group in self.groups])
 
     def by_row(self, entries: Array) -> Array:
         """Repeat each group's entry for all its rows."""
-        return np.repeat(entries, [group.size for group in self.groups], axis=0)
+        return entries.repeat(self.sizes, axis=0)
 
     def norms(self, rows: Array) -> Array:
         """Return the (groups, rank) lengths of the factors' columns."""

@@ -1,4 +1,4 @@
-"""The least-squares problem in the engine's terms: stacked rows, unit scale and no empty slices."""
+"""The data in the engine's terms: stacked rows, unit scale, no empty slices and one value for each cell."""
 
 from __future__ import annotations
 
@@ -10,61 +10,104 @@ import numpy as np
 
 from tcbook import kernels
 from tcbook.data.observations import Observations
-from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
+from tcbook.model.noise import Noise, Replicates
+from tcbook.model.prior import Prior
 
 Array = np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimize Σ weights·(values − model)² + λ‖rows‖², with λ at ``ridge`` times the Bayes rule."""
+    """Cells and values, with the noise and the kind of prior under which to fit them."""
 
     layout: Layout
     cells: Array
     values: Array
-    weights: Array
+    noise: Noise
     scale: float  # the root mean square of the data, by which the values are divided
-    ridge: float = 1.0
+    replicates: Replicates | None = None
+    learned: bool = True  # the prior on the rows; else it is a plain ridge
+    ridge: float = 1.0  # the weight of the prior against the cells, over what Bayes' rule gives it
     nonnegative: bool = False
 
     @classmethod
     def of(cls, observations: Observations) -> Problem:
+        """Take the mean of each cell's replicates, so that no later step can mistake them for more cells."""
         layout = Layout.of(observations)
         largest = float(np.abs(observations.values).max()) or 1.0  # first, so that squares cannot overflow
         values = observations.values / largest
         size = math.sqrt(values @ values / len(values)) or 1.0
         values /= size
-        return cls(layout, layout.cells(observations.index), values, np.ones(len(values)), largest * size)
-
-    def empty_model(self) -> Model:
-        return Model(np.zeros((self.layout.size, 0)), np.zeros(0))
-
-    @cached_property
-    def is_weighted(self) -> bool:
-        return bool((self.weights != 1).any())
-
-    def weighted(self, weights: Array) -> Problem:
-        return replace(self, weights=weights / weights.mean())
-
-    def subset(self, chosen: Array) -> Problem:
-        """Keep some of the cells, and all of the rows."""
-        cells = self.cells[chosen]
-        layout = replace(self.layout, counts=np.bincount(cells.ravel(), minlength=self.layout.size))
+        cells = layout.cells(observations.index)
+        bounds = kernels.run_bounds(cells)
+        problem = cls(
+            layout, cells, values, Noise(np.ones(layout.size), np.ones(len(values))), largest * size
+        )
+        if len(bounds) > len(cells):
+            return problem
+        counts = np.diff(bounds)
+        means = np.add.reduceat(values, bounds[:-1]) / counts
         return replace(
-            self, layout=layout, cells=cells, values=self.values[chosen], weights=self.weights[chosen]
+            problem.subset(bounds[:-1]),
+            values=means,
+            noise=problem.noise._replace(weights=1.0 * counts),
+            replicates=Replicates(counts, values - np.repeat(means, counts)),
         )
 
-    def linearize(self, model: Model) -> kernels.Linearization:
-        return kernels.linearize(model.rows, self.cells, self.values, self.weights, model.signs)
+    @property
+    def weights(self) -> Array:
+        return self.noise.weights
 
-    def spare_cells(self, rank: int) -> float:
-        """Return the residual degrees of freedom. A row cannot use more parameters than it has cells."""
-        used = self.layout.parameters(rank) - np.maximum(rank - self.layout.counts, 0).sum()
-        return max(len(self.values) - used, 0.1 * len(self.values), 1)
+    @cached_property
+    def fibres(self) -> Array:
+        return kernels.run_bounds(self.cells[:, :-1])
 
-    def penalty(self, rank: int, variance: float) -> float:
-        """Return λ: the noise variance over the variance of a factor entry in data of unit size."""
-        lengths = np.array(self.layout.lengths)
-        imbalance = lengths.mean() / math.exp(np.log(lengths).mean())
-        return self.ridge * variance * imbalance * rank ** (1 / self.layout.order)
+    @cached_property
+    def weighted_values(self) -> Array:
+        return self.weights * self.values
+
+    @cached_property
+    def log_weights(self) -> float:
+        return float(np.log(self.weights[self.weights != 1]).sum())
+
+    def prior(self, rows: Array, spreads: Array) -> Prior:
+        if self.learned:
+            return Prior.learned(self.layout, rows, spreads)
+        return Prior.ridge(self.layout, rows)
+
+    def with_noise(self, noise: Noise) -> Problem:
+        """Scale uneven weights so that the weighted values have unit size, as a fixed ridge expects."""
+        if not noise.is_even:
+            noise = noise.times(float(noise.weights @ self.values**2) / len(self.values), self.layout)
+        return replace(self, noise=noise)
+
+    def evenly_weighted(self) -> Problem:
+        """Give every measurement the same weight."""
+        weights = np.ones(len(self.values)) if self.replicates is None else 1.0 * self.replicates.counts
+        return replace(self, noise=Noise(np.ones(self.layout.size), weights))
+
+    def subset(self, chosen: Array) -> Problem:
+        """Keep some of the cells, each as one measurement, and all of the rows."""
+        cells = self.cells[chosen]
+        return replace(
+            self,
+            layout=replace(self.layout, counts=np.bincount(cells.ravel(), minlength=self.layout.size)),
+            cells=cells,
+            values=self.values[chosen],
+            noise=self.noise._replace(weights=self.weights[chosen]),
+            replicates=None,
+        )
+
+    def contract(self, table: Array, mode: int, values: Array | None = None, valued: int = 0) -> Array:
+        """Add up, in each slice of ``mode``, the cells' weights times their other rows of ``table``.
+
+        The first ``valued`` columns are also multiplied by ``values``.
+        """
+        values = self.values if values is None else values
+        sums = kernels.contract(table, self.cells, self.fibres, self.weights, mode, values, valued)
+        return sums[self.layout.group(mode).rows]
+
+    def free_parameters(self, rank: int) -> float:
+        """Count what plain least squares fits. A row cannot use more parameters than it has cells."""
+        return float(self.layout.parameters(rank) - np.maximum(rank - self.layout.counts, 0).sum())

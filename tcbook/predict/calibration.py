@@ -1,77 +1,89 @@
-"""Prediction intervals, calibrated on the errors of left-out cells and left-out fibres."""
+"""Prediction intervals, calibrated on held-out errors of the same shape as the hole."""
 
 import math
 from functools import cached_property
 
 import numpy as np
 
-from tcbook.select import leverage, noise
+from tcbook.select.holdout import Held, HoldOut
+from tcbook.select.weighting import estimate_noise
 from tcbook.solve.fitted import Fitted, spread_out
 
 Array = np.ndarray
 
 
 class Calibration:
-    """A new cell's half-width is its predicted error times a quantile of left-out errors over theirs."""
+    """A new cell's half-width is its predicted error times a quantile of held-out errors over theirs."""
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._solution = fitted, fitted.solution
-        solution = fitted.solution
-        self._first_order = leverage.leave_cells_out(solution)
-        self.noise = noise.learn_noise(solution, self._first_order)
-        self.fibre_mode = leverage.missing_fibre_mode(solution.problem, least_share=0.05)
+        self.estimate = estimate_noise(fitted.solution)
+        self.holdout = HoldOut(fitted.solution.problem)
+
+    @cached_property
+    def _single_cells(self) -> Held:
+        return self.holdout.single_cells(self._solution)
+
+    @cached_property
+    def _whole_fibres(self) -> Held:
+        return self.holdout.whole_fibres(self._solution)
+
+    def _held(self, shape: int) -> Held:
+        """Return the cells that were hidden in this shape; if none was, all of the hidden fibres."""
+        held = (self._whole_fibres if shape else self._single_cells).determined()
+        return held.where(alike) if (alike := held.shapes == shape).any() else held
 
     def _predicted_error(self, noise_variance: Array, uncertainty: Array) -> Array:
         # An unweighted fit inherits the noise of the cell's own slices, a weighted one that of weight 1.
-        unit = self._solution.variance if self._solution.problem.is_weighted else noise_variance
+        unit = noise_variance if self._solution.problem.noise.is_even else self._solution.variance
         return np.sqrt(noise_variance + unit * uncertainty)
 
-    def standardized(self, left_out: leverage.LeftOut) -> Array:
-        return left_out.residuals / self._predicted_error(self.noise.left_out, left_out.uncertainty)
-
-    @cached_property
-    def left_out(self) -> leverage.LeftOut:
-        """By formula where leverages are small, and by refits where the formula would flatter the fit."""
-        solution, count = self._solution, len(self._solution.problem.values)
-        if solution.problem.layout.parameters(solution.rank) < 0.05 * count:
-            return self._first_order
-        return leverage.refit_without(solution, np.arange(count))
-
-    @cached_property
-    def left_out_fibres(self) -> leverage.LeftOut | None:
-        if self.fibre_mode is None:
-            return None
-        problem = self._solution.problem
-        return leverage.refit_without(
-            self._solution, leverage.fibre_numbers(problem, problem.cells, self.fibre_mode)
-        )
+    def _errors(self, held: Held) -> tuple[Array, Array]:
+        """Return the error of each measurement in the held cells, and that over its predicted size."""
+        noise, variance, dilution = self.estimate
+        sizes = self._predicted_error((variance / (noise.weights * dilution))[held.cells], held.uncertainty)
+        errors, replicates = held.residuals, self._solution.problem.replicates
+        if replicates is not None:
+            counts = replicates.counts[held.cells]
+            errors, sizes = errors.repeat(counts) + replicates.of(held.cells), sizes.repeat(counts)
+        return errors, errors / sizes
 
     def residuals(self) -> tuple[Array, Array, Array]:
         """Return each observation's raw, left-out and standardized residual."""
-        scale, left_out = self._fitted.scale, self.left_out
-        return scale * self._solution.residuals, scale * left_out.residuals, self.standardized(left_out)
+        left_out, standardized = self._errors(self._single_cells)
+        return self._fitted.residuals(), self._fitted.scale * left_out, standardized
+
+    def held_out_error(self, *, fibres: bool = False) -> float:
+        """Return the root mean square error to expect in a single hole, or in the holes of empty fibres."""
+        shares = dict(enumerate(self.holdout.shares()[1:], 1)) if fibres else {0: 1.0}
+        errors = [self._errors(self._held(shape))[0] for shape in shares]
+        squares = [np.mean(each**2) if len(each) else math.inf for each in errors]
+        return self._fitted.scale * math.sqrt(np.average(squares, weights=list(shares.values())))
+
+    def _noise_variance(self, cells: Array) -> Array:
+        return self.estimate.variance * self.estimate.noise.at(cells)
 
     def noise_levels(self, positions: Array) -> Array:
         cells, known = self._fitted.known_cells(positions)
-        return spread_out(self._fitted.scale * np.sqrt(self.noise.at(cells)), known, np.nan)
+        return spread_out(self._fitted.scale * np.sqrt(self._noise_variance(cells)), known, np.nan)
 
     def half_widths(self, positions: Array, level: float) -> Array:
         cells, known = self._fitted.known_cells(positions)
-        multiple = np.full(len(cells), _quantile(self.standardized(self.left_out), level))
-        if self.fibre_mode is not None and self.left_out_fibres is not None:
-            problem = self._solution.problem
-            both = np.vstack([problem.cells, cells])
-            fibres = leverage.fibre_numbers(problem, both, self.fibre_mode)
-            unseen = ~np.isin(fibres[len(problem.cells) :], fibres[: len(problem.cells)])
-            # The cells of a fibre err together, so the allowance for a small sample must count fibres.
-            count = len(np.unique(fibres[: len(problem.cells)]))
-            multiple[unseen] = _quantile(self.standardized(self.left_out_fibres), level * (count + 1) / count)
-        uncertainty = leverage.row_uncertainty(self._solution, cells).sum(axis=1)
-        errors = self._fitted.scale * self._predicted_error(self.noise.at(cells), uncertainty)
-        return spread_out(multiple * errors, known, np.inf)
+        shapes = self.holdout.shapes(cells)
+        multiples = np.zeros(2 ** len(self.holdout.fibres))
+        for shape in np.flatnonzero(np.bincount(shapes)).tolist():
+            # The cells of a fibre err together, as do replicates, so a small sample is counted in those.
+            counts = [count for bit, count in enumerate(self.holdout.fibres.values()) if shape >> bit & 1]
+            units = min(counts, default=len(self._solution.problem.values))
+            multiples[shape] = _quantile(self._errors(self._held(shape))[1], level * (units + 1) / units)
+        errors = self._predicted_error(
+            self._noise_variance(cells), self._solution.row_uncertainty(cells).sum(axis=1)
+        )
+        return spread_out(self._fitted.scale * multiples[shapes] * errors, known, np.inf)
 
 
 def _quantile(scores: Array, level: float) -> float:
     """The conformal quantile, which is infinite when there are too few scores for the level."""
-    place = math.ceil(level * (len(scores) + 1)) - 1
-    return float(np.partition(np.abs(scores), place)[place]) if place < len(scores) else math.inf
+    if level > 1 or not len(scores):
+        return math.inf
+    return float(np.quantile(np.abs(scores), level, method="inverted_cdf"))

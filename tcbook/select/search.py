@@ -1,195 +1,31 @@
-"""Adding, removing and exchanging components, to leave poor local minima and to find the rank."""
+"""One search for the fit of best score, by adding components and dropping the weakest."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tcbook.model.cp import Model
-from tcbook.model.layout import Layout
 from tcbook.model.problem import Problem
-from tcbook.select import leverage, noise
+from tcbook.select.weighting import reweighted
 from tcbook.solve import starts
-from tcbook.solve.solver import Solution, solve
+from tcbook.solve.normal_equations import diagonal
+from tcbook.solve.solution import Solution
+from tcbook.solve.solver import solve, warmed_up
 
 Array = np.ndarray
 MOST_AUTOMATIC_RANK = 30
-_MOST_ATTEMPTS = 20
-_CLEARLY = 4  # standard errors
-
-
-def noise_gain(layout: Layout) -> float:
-    """Bound the loss, in noise variances, that one component can remove from pure noise.
-
-    That gain is the squared spectral norm of a Gaussian tensor, near (Σ√length)², and less where modes
-    share their parameters.
-    """
-    return sum(map(math.sqrt, layout.lengths)) ** 2 * layout.size / sum(layout.lengths)
-
-
-def evidence(smaller: Solution, larger: Solution) -> float:
-    """Return the gain of each added component over what noise alone allows. Above 1, they are signal."""
-    added = larger.rank - smaller.rank
-    if added <= 0 or smaller.exact:
-        return 0.0
-    return (smaller.loss - larger.loss) / (larger.variance * added * noise_gain(larger.problem.layout))
-
-
-def robust_evidence(smaller: Solution, larger: Solution) -> float:
-    """As `evidence`, but not fooled by a component that fits the noise of the noisiest slices.
-
-    Where the residuals are uneven, the gain must also show in units of each cell's own noise, or as
-    clearly better prediction of left-out cells.
-    """
-    plain, problem = evidence(smaller, larger), larger.problem
-    if not 1 < plain < math.inf or larger.exact:
-        return plain
-    before, after = leverage.leave_cells_out(smaller), leverage.leave_cells_out(larger)
-    prediction = _improvement(problem, before, after) / _CLEARLY
-    if prediction > 1:
-        return plain
-    levels = noise.learn_noise(smaller, before)
-    if _is_sparse(problem, larger.rank) and np.ptp(levels.levels) > 0:
-        # With few cells a component can follow a handful of wild ones, which only refits reveal.
-        refits = (leverage.refit_without(each, np.arange(len(problem.values))) for each in (smaller, larger))
-        if (refitted := _improvement(problem, *refits)) < 2:
-            return max(refitted / 2, 0)
-    local = np.sum((smaller.residuals**2 - larger.residuals**2) / levels.at(problem.cells))
-    local /= (larger.rank - smaller.rank) * noise_gain(problem.layout)
-    return plain if max(local, prediction) > 1 else max(local, prediction, 0)
-
-
-def _improvement(problem: Problem, before: leverage.LeftOut, after: leverage.LeftOut) -> float:
-    """Return by how many standard errors the left-out errors fell."""
-    gains = problem.weights * (before.residuals**2 - after.residuals**2)
-    return float(gains.sum() / (math.sqrt(len(gains)) * gains.std()))
-
-
-def contributions(solution: Solution) -> Array:
-    """Return how much the loss would rise without each component, were the others only rescaled."""
-    gram = starts.component_gram(solution.problem, solution.model, solution.blocks)
-    sizes = np.maximum(np.diag(gram), np.finfo(float).tiny)
-    correlations = gram / np.outer(np.sqrt(sizes), np.sqrt(sizes)) + 1e-12 * np.eye(len(sizes))
-    return sizes / np.diag(np.linalg.inv(correlations))
-
-
-def extend(solution: Solution, count: int, rng: np.random.Generator, *, random: bool = False) -> Solution:
-    """Add components that fit the residuals, and refit. The ridge may remove some again."""
-    problem, wanted = solution.problem, solution.rank + count
-    propose = starts.random_components if random else starts.new_components
-    while solution.rank < wanted and not solution.exact:
-        rank = solution.rank
-        added = propose(problem, solution.residuals, wanted - rank, rng)
-        solution = solve(problem, solution.model.join(added), rough=True)
-        if solution.rank <= rank:
-            break
-    return solution
-
-
-def drop_weakest(solution: Solution) -> Solution:
-    """Remove the component that is missed least, and refit."""
-    kept = np.arange(solution.rank) != contributions(solution).argmin()
-    return solve(solution.problem, solution.model.select(kept), rough=True)
-
-
-def prune(solution: Solution) -> Solution:
-    """Remove components for as long as the weakest could be noise."""
-    # Refitting the others recovers part of a contribution, but hardly all but a thousandth.
-    clear = 1000 * noise_gain(solution.problem.layout)
-    while solution.rank and contributions(solution).min() < clear * solution.variance:
-        smaller = drop_weakest(solution)
-        if robust_evidence(smaller, solution) > 1:
-            break
-        solution = smaller
-    return solution
-
-
-def supported(solution: Solution) -> Model:
-    """Return the fit without the components that could be noise."""
-    pruned = prune(solution)
-    return pruned.model if pruned is solution else solve(pruned.problem, pruned).model
-
-
-def has_structure_left(solution: Solution) -> bool:
-    """Say whether one more component would stand out from the noise."""
-    return robust_evidence(solution, extend(solution, 1, np.random.default_rng(0))) > 1
-
-
-def simplest_exact(solution: Solution) -> Solution:
-    """Remove the components that noiseless data does not need, as no ridge is left to do it."""
-    while solution.rank and solution.variance < 1e-12:
-        smaller = drop_weakest(solution)
-        smaller = solve(solution.problem, smaller) if smaller.variance < 1e-12 else smaller
-        if not (smaller.exact or smaller.loss < solution.loss):
-            break
-        solution = smaller
-    return solution
-
-
-def is_clear(solution: Solution) -> bool:
-    """Say whether every component is far above the noise."""
-    least = 5 * noise_gain(solution.problem.layout) * solution.variance
-    return bool(solution.rank and contributions(solution).min() > least)
-
-
-def _is_beyond_doubt(solution: Solution) -> bool:
-    """Say whether each component is worth so much more than all that is left that no exchange can pay."""
-    # A fit with a few rows stuck on the wrong side, or with overlapping components, can still reach 5.
-    return bool(contributions(solution).min() > 20 * solution.loss)
-
-
-def _is_sparse(problem: Problem, rank: int) -> bool:
-    """Say whether cells are so few that a poor minimum may leave no visible structure behind."""
-    layout = problem.layout
-    return len(problem.values) < min(15 * layout.parameters(rank), 0.2 * layout.distinct_cells)
-
-
-def best_at_rank(solution: Solution, rank: int, rng: np.random.Generator) -> Solution:
-    """Reach ``rank``, then try further starts for as long as they might find a better minimum."""
-    problem = solution.problem
-    best, failures = extend(solution, rank - solution.rank, rng), 0.0
-    sparse, patience = _is_sparse(problem, rank), 1
-    for attempt in range(_MOST_ATTEMPTS):
-        if best.exact or (best.rank == rank and _is_beyond_doubt(best)):
-            break
-        missing = rank - best.rank
-        spare = min(rank, 3) if sparse or failures else 1
-        if attempt % 2:
-            larger = extend(Solution(problem, problem.empty_model()), rank + spare, rng, random=True)
-        else:
-            larger = extend(best, missing + spare, rng)
-        if attempt % 2 == 0 and not (sparse or missing or failures) and evidence(best, larger) < 1:
-            break
-        # Real data always has a little more to give. Most of the loss at once suggests a missed component.
-        patience = max(patience, 4 if sparse or missing or larger.loss < 0.7 * best.loss else 1)
-        while larger.rank > rank:
-            larger = drop_weakest(larger)
-        gain = 1 - larger.objective(best.penalty) / best.objective(best.penalty)
-        # An attempt that ends far worse says less about the best so far than one that matches it.
-        failures = 0 if gain > 0.05 else failures + (1 if gain > -0.05 or not sparse else 0.4)
-        if gain > 0 or (larger.rank > best.rank and larger.loss < best.loss):
-            best = larger
-        if failures >= patience:
-            break
-    return best
-
-
-class Step(NamedTuple):
-    """One rank on the way up: mean squared errors in and out of sample, and the evidence for it."""
-
-    rank: int
-    training_error: float
-    validation_error: float
-    evidence: float
+_MOST_MOVES = 40  # twice what the climb to the highest rank takes
+_PATIENCE = 4  # one failure of each kind of move
 
 
 class RankCurve(NamedTuple):
     """The search for the rank, as four arrays with an entry for each rank tried.
 
     ``training_error`` and ``validation_error`` are root mean squares in the data's units, of the residuals
-    and of the leave-one-out residuals. ``evidence`` is the last component's gain over the most that noise
-    alone would give. The search stops when that falls below 1. Where cells abound, the lower ranks are
-    tried on a sample of them; and if the fit is weighted, the last ranks are tried with its weights.
+    and of the leave-one-out residuals. ``evidence`` is what the last components gain in fit, over what the
+    score charges for them; it is 0 if the prior shrank them to nothing. The search stops when that falls
+    below 1. From rank 4 it adds several components at a time, and where cells abound it starts on a sample.
 
     Examples
     --------
@@ -202,16 +38,49 @@ class RankCurve(NamedTuple):
     validation_error: Array
     evidence: Array
 
-    @classmethod
-    def of(cls, steps: dict[int, Step], scale: float) -> "RankCurve":
-        """Collect the steps, in the data's units."""
-        rank, training, validation, evidence = map(np.array, zip(*sorted(steps.values()), strict=True))
-        return cls(rank, scale * np.sqrt(training), scale * np.sqrt(validation), evidence)
+
+def evidence(smaller: Solution, larger: Solution) -> float:
+    """Return the gain in fit over its price, which is above 1 just where the larger fit scores better."""
+    if larger.rank <= smaller.rank or smaller.exact:
+        return 0.0
+    gain = len(larger.problem.values) * math.log(smaller.loss / max(larger.loss, 1e-300))
+    price = gain + larger.score - smaller.score
+    return max(gain, 0) / price if price > 0 else math.inf
 
 
-def _step(solution: Solution, evidence: float) -> Step:
-    left_out = leverage.leave_cells_out(solution).residuals
-    return Step(solution.rank, np.mean(solution.residuals**2), np.mean(left_out**2), evidence)
+def contributions(solution: Solution) -> Array:
+    """Return how much the loss would rise without each component, were only one factor refitted."""
+    layout, rows = solution.problem.layout, solution.model.rows
+    rises = layout.by_group(rows**2 / diagonal(solution.inverse_blocks))
+    return (rises / layout.sharing[:, None]).min(axis=0)
+
+
+def is_beyond_doubt(solution: Solution) -> bool:
+    """Say whether each component is worth so much more than all that is left that no exchange can pay."""
+    # A fit with a few rows stuck on the wrong side can still reach 5, and weights can hide such rows.
+    even = solution.problem.noise.is_even
+    return bool(even and solution.rank and contributions(solution).min() > 20 * solution.loss)
+
+
+def extend(solution: Solution, count: int, rng: np.random.Generator, *, random: bool = False) -> Solution:
+    """Add components that fit the residuals, and refit. The prior may remove some again."""
+    propose = starts.random_components if random else starts.new_components
+    added = propose(solution.problem, solution.residuals, count, rng)
+    return solve(warmed_up(solution.join(added)), rough=True)
+
+
+def drop_weakest(solution: Solution) -> Solution:
+    """Remove the component that is missed least, and refit."""
+    return solve(solution.select(np.arange(solution.rank) != contributions(solution).argmin()), rough=True)
+
+
+def under_ridge(solution: Solution, ridge: float, rank: int, rng: np.random.Generator) -> Solution:
+    """Refit with a plain ridge, which lets components up to ``rank`` stay that the learned prior removed."""
+    refit = solve(solution.on(replace(solution.problem, ridge=ridge, learned=False)), rough=True)
+    for _ in range(rank - refit.rank):
+        if refit.rank < rank and not refit.exact:
+            refit = extend(refit, rank - refit.rank, rng)
+    return refit
 
 
 def largest_rank(problem: Problem) -> int:
@@ -219,23 +88,86 @@ def largest_rank(problem: Problem) -> int:
     return min(MOST_AUTOMATIC_RANK, len(problem.values) // (2 * problem.layout.parameters(1)))
 
 
-def find_rank(solution: Solution, rng: np.random.Generator) -> tuple[Solution, dict[int, Step]]:
-    """Add components while they stand out from the noise, then remove any that no longer do."""
-    problem, limit = solution.problem, largest_rank(solution.problem)
-    steps = {solution.rank: _step(solution, math.nan)}
-    while solution.rank < limit and not solution.exact:
-        larger = extend(solution, 1, rng)
-        strength = robust_evidence(solution, larger)
-        if strength <= 1 and _is_sparse(problem, solution.rank + 2):
-            # With few cells, the components still missing hide each other. Look for several at once.
-            for attempt in range(4):
-                several = prune(extend(solution, min(3, limit - solution.rank), rng, random=attempt % 2 == 1))
-                if (together := robust_evidence(solution, several)) > 1:
-                    larger, strength = several, together
-                    break
-        if larger.rank > solution.rank:
-            steps[larger.rank] = _step(larger, strength)
-        if strength <= 1:
-            break
-        solution = larger
-    return prune(solution), steps
+def _is_sparse(solution: Solution) -> bool:
+    """Say whether cells are so few that a poor minimum, or missing components, may leave nothing to see."""
+    layout, count = solution.problem.layout, len(solution.problem.values)
+    return count < min(15 * layout.parameters(solution.rank + 2), 0.2 * layout.distinct_cells)
+
+
+class Search:
+    """Looks for the best score at the given rank, or at any. It notes the ranks that it tries."""
+
+    def __init__(self, rank: int | None, rng: np.random.Generator, *, reweight: bool = False) -> None:
+        self._rank, self._rng, self._reweight = rank, rng, reweight
+        self._steps: dict[int, tuple[int, float, float, float]] = {}
+
+    def run(self, start: Solution) -> Solution:
+        """Make moves until they stop paying."""
+        given, limit = self._rank is not None, self._rank or largest_rank(start.problem)
+        best, failures, patience = self.resumed(start), 0, 1
+        if best.rank == 0:
+            self._note(0, best, math.nan)
+        for _ in range(_MOST_MOVES):
+            full = best.rank >= limit
+            if best.exact or failures >= patience or (full and (not given or is_beyond_doubt(best))):
+                break
+            trial = self._retry(best, failures) if failures else self._grow(best, limit)
+            # Real data always has a little more to give. Much of the loss at once suggests a poor minimum.
+            if _is_sparse(best) or (full and trial.loss < 0.7 * best.loss):
+                patience = _PATIENCE
+            if not given and (failures or trial.score > best.score):
+                trial = self.pruned(trial, best.rank)
+            while trial.rank > limit:
+                trial = drop_weakest(trial)
+            score, trial = trial.score, reweighted(trial) if self._reweight else trial
+            gain = best.score - min(score, trial.score)
+            grown = trial.rank > best.rank and (gain > 0 or (given and failures == 0))
+            # A smaller gain is the same minimum, a little further converged.
+            failures = 0 if grown or gain > 0.05 * len(best.problem.values) else failures + 1
+            best = trial if grown or gain > 0 else best
+        return self.pruned(best) if best.exact or not given else best
+
+    def resumed(self, start: Solution) -> Solution:
+        """Refit, and learn the noise once there is a fit to learn it from."""
+        solution = solve(start, rough=True)
+        return reweighted(solution) if self._reweight and solution.rank else solution
+
+    def _grow(self, best: Solution, limit: int) -> Solution:
+        """Grow by half, or to the limit if that is given or near. At the limit, add one to exchange."""
+        missing = limit - best.rank
+        count = missing if self._rank or missing < best.rank else best.rank // 2
+        larger = extend(best, max(count, 1), self._rng)
+        self._note(max(larger.rank, best.rank + 1), larger, evidence(best, larger))
+        return larger
+
+    def _retry(self, best: Solution, failures: int) -> Solution:
+        """Add three components at once, as missing ones hide each other, and after that start afresh."""
+        wanted = (self._rank or best.rank) + 3
+        # A missing component looks like uneven noise, and the weights then hide it.
+        problem = best.problem.evenly_weighted() if failures % 2 and self._reweight else best.problem
+        if failures == 1:
+            return extend(best.on(problem), wanted - best.rank, self._rng)
+        return extend(Solution.empty(problem), wanted, self._rng, random=True)
+
+    def pruned(self, solution: Solution, least: int = 0) -> Solution:
+        """Drop the weakest component for as long as that scores better."""
+        while solution.rank > least and (solution.exact or not is_beyond_doubt(solution)):
+            smaller = drop_weakest(solution)
+            self._note(solution.rank, solution, evidence(smaller, solution))
+            if smaller.score > solution.score:
+                break
+            solution = smaller
+        return solution
+
+    def _note(self, rank: int, solution: Solution, strength: float) -> None:
+        if not self._rank:
+            errors = solution.residuals, solution.left_out.residuals
+            training, validation = (solution.problem.scale * math.sqrt(np.mean(each**2)) for each in errors)
+            self._steps[rank] = rank, training, validation, strength
+
+    def curve(self, chosen: Solution) -> RankCurve:
+        """Return what was noted, less any rank that passed on the way up and was lost later."""
+        if chosen.rank not in self._steps:
+            self._note(chosen.rank, chosen, evidence(drop_weakest(chosen), chosen))
+        steps = [step for rank, step in sorted(self._steps.items()) if rank <= chosen.rank or step[3] <= 1]
+        return RankCurve(*map(np.array, zip(*steps, strict=True)))

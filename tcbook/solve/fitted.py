@@ -4,22 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
-from tcbook.solve.solver import Solution
+from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 
 
-def standard_form(layout: Layout, model: Model) -> Model:
+def standard_form(solution: Solution) -> Solution:
     """Put the strongest component first, and apply the sign rule of ``Completion.factor``."""
-    rows, signs = model.select(np.argsort(-layout.strengths(model.rows), kind="stable"))
+    layout = solution.problem.layout
+    ordered = solution.select(np.argsort(-layout.strengths(solution.model.rows), kind="stable")).balanced()
+    rows = ordered.model.rows
     flips = np.where(layout.by_group(rows * np.abs(rows)) < 0, -1.0, 1.0)
     odd = np.flatnonzero(layout.sharing % 2)
     if len(odd):
         carrier = min(odd, key=lambda number: layout.groups[number].modes)
         flips[carrier] *= flips[odd].prod(axis=0)
-    return Model(rows * layout.by_row(flips), signs)
+    return ordered.rescaled(layout.by_row(flips)).amended(converged=solution.converged)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,13 @@ class Fitted:
         """Return the fitted cells, NaN in a slice with no observation."""
         cells, known = self.known_cells(positions)
         return spread_out(self.scale * self.solution.model.at(cells), known, np.nan)
+
+    def residuals(self) -> Array:
+        """Return the residual of each measurement."""
+        residuals, replicates = self.solution.residuals, self.solution.problem.replicates
+        if replicates is not None:
+            residuals = residuals.repeat(replicates.counts) + replicates.deviations
+        return self.scale * residuals
 
     def unit_factor(self, mode: int) -> Array:
         """Return the factor with unit columns. A component of weight zero has a constant column."""

@@ -24,7 +24,8 @@ def diagonal(blocks: Array) -> Array:
 def jitter(blocks: Array) -> Array:
     """Return a diagonal that makes JᵀWJ safely invertible, and is too small to matter otherwise."""
     entries = diagonal(blocks)
-    return 1e-9 * (entries + 1e-3 * entries.mean(axis=0)) + 1e-100
+    # Slices in other units have blocks of quite other sizes, so the floor that all share is very low.
+    return 1e-9 * (entries + 1e-3 * entries.sum(axis=1, keepdims=True)) + 1e-30
 
 
 def times_blocks(blocks: Array, rows: Array) -> Array:
@@ -49,15 +50,20 @@ def dense_columns(problem: Problem, model: Model, weights: Array, blocks: Array)
 
 
 class Elimination:
-    """A Cholesky factorization that removes the longest factor first, one small block at a time."""
+    """A Cholesky factorization that removes the longest factor first, one small block at a time.
 
-    def __init__(self, columns: Array, blocks: Array, shift: Array) -> None:
+    The matrix has these ``columns`` and ``blocks``, plus the diagonal ``shift`` and the blocks ``penalties``.
+    """
+
+    def __init__(self, columns: Array, blocks: Array, shift: Array, penalties: Array | None = None) -> None:
         kept, rank = columns.shape[1], shift.shape[1]
         self._split = len(columns) - kept
         first = self._split // rank
-        self._roots = kernels.inverse_roots(blocks[:first], shift[:first])
+        penalties = np.zeros_like(blocks) if penalties is None else penalties
+        self._roots = kernels.inverse_roots(blocks[:first] + penalties[:first], shift[:first])
         self._coupling = (self._roots @ columns[: self._split].reshape(first, rank, kept)).reshape(-1, kept)
         complement = columns[self._split :] - self._coupling.T @ self._coupling
+        np.einsum("iaib->iab", complement.reshape(kept // rank, rank, -1, rank))[:] += penalties[first:]
         complement[np.diag_indices(kept)] += shift[first:].ravel()
         self._lower = np.linalg.cholesky(complement)
 
@@ -97,23 +103,19 @@ def conjugate_gradients(
     product: Callable[[Array], Array],
     inverse_blocks: Array,
     right: Array,
-    accuracy: Callable[[float], float],
+    accuracy: float,
     limit: int,
 ) -> Iterated:
-    """Solve with row blocks as the preconditioner.
-
-    ``accuracy`` maps bᵀx so far to the share of the squared residual that may be left.
-    """
+    """Precondition by row blocks, and stop when a share ``accuracy`` of the squared residual is left."""
     solution, residual = np.zeros_like(right), right.copy()
     direction = times_blocks(inverse_blocks, residual)
     size = initial = np.vdot(residual, direction)
-    iterations, gain = 0, 0.0
-    while iterations < limit and size > accuracy(gain) * initial:
+    iterations = 0
+    while iterations < limit and size > accuracy * initial:
         image = product(direction)
         length = size / np.vdot(direction, image)
         solution += length * direction
         residual -= length * image
-        gain += length * size
         preconditioned = times_blocks(inverse_blocks, residual)
         previous, size = size, np.vdot(residual, preconditioned)
         direction = preconditioned + size / previous * direction

@@ -1,232 +1,91 @@
-"""Damped Gauss-Newton for weighted, ridged CP least squares, with any symmetry."""
-
-from __future__ import annotations
+"""Descent on the score from one start: sweeps, hastened by momentum or by Gauss-Newton steps."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from tcbook import kernels, progress
-from tcbook.model.cp import Model
-from tcbook.model.problem import Problem
-from tcbook.solve import normal_equations as normal
+from tcbook import progress
+from tcbook.model.noise import ROUNDING_VARIANCE
+from tcbook.solve.gauss_newton import GaussNewton
+from tcbook.solve.solution import Solution
+from tcbook.solve.sweep import sweep
 
-Array = np.ndarray
-ROUNDING_VARIANCE = 1e-26  # in data of unit size, a smaller residual variance is rounding error
 _MOST_STEPS = 300
 _MOST_ROUGH_STEPS = 60
-_MOST_CONJUGATE_STEPS = 100
+_NEWTON_BUDGET = 300  # in products with JᵀWJ: if that does not end a valley, the prior is still moving
+_ROUGH = 1e-3  # a share of the loss that decides no comparison
+_WORK_FOR_A_GAIN = 3e6  # in cells × rank²: about a millisecond for a unit of score
+_SLOW = 0.3  # a sweep's gain over the last one's, from which on there is a narrow valley
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """A model, with its residuals and row blocks in a problem."""
+def solve(start: Solution, *, rough: bool = False) -> Solution:
+    """Descend until a step is negligible beside the standard errors, or if ``rough``, beside the loss.
 
-    problem: Problem
-    model: Model
-    converged: bool = False
-
-    @property
-    def rank(self) -> int:
-        return self.model.rank
-
-    @cached_property
-    def linearization(self) -> kernels.Linearization:
-        return self.problem.linearize(self.model)
-
-    @property
-    def residuals(self) -> Array:
-        return self.linearization.residuals
-
-    @property
-    def blocks(self) -> Array:
-        return self.linearization.blocks
-
-    @cached_property
-    def loss(self) -> float:
-        """The weighted sum of squared residuals."""
-        return float(np.einsum("n,n,n->", self.problem.weights, self.residuals, self.residuals))
-
-    @cached_property
-    def variance(self) -> float:
-        """The noise variance of a cell of weight 1."""
-        return max(self.loss / self.problem.spare_cells(self.rank), ROUNDING_VARIANCE)
-
-    @property
-    def exact(self) -> bool:
-        return self.variance < 1e6 * ROUNDING_VARIANCE
-
-    @cached_property
-    def penalty(self) -> float:
-        return self.problem.penalty(self.rank, self.variance)
-
-    @cached_property
-    def shift(self) -> Array:
-        """The diagonal that is added to JᵀWJ."""
-        return self.penalty + normal.jitter(self.blocks)
-
-    @cached_property
-    def inverse_blocks(self) -> Array:
-        return kernels.inverse_blocks(self.blocks, self.shift)
-
-    def objective(self, penalty: float) -> float:
-        return self.loss + penalty * float(np.vdot(self.model.rows, self.model.rows))
-
-    def normal_product(self, directions: Array) -> Array:
-        """Return JᵀWJ times one direction or several."""
-        problem, model = self.problem, self.model
-        return kernels.normal_product(model.rows, problem.cells, problem.weights, directions, model.signs)
-
-    def finished(self, converged: bool) -> Solution:
-        """Return a copy with the verdict, which keeps what has been computed."""
-        copy = Solution(self.problem, self.model)
-        vars(copy).update(vars(self), converged=converged)
-        return copy
-
-
-def solve(problem: Problem, start: Model | Solution, *, rough: bool = False) -> Solution:
-    """Descend from ``start`` until a step is negligible beside the standard errors.
-
-    The ridge follows the residual variance, so it is strong while the fit is poor and fades as the fit
-    improves. Components that it shrinks to nothing are removed. ``rough`` stops early, for a search.
-    A ``Solution`` as the start is taken to be near the optimum.
+    Components that the prior shrinks to nothing are removed.
     """
-    if isinstance(start, Solution):
-        current, damping = start if start.problem is problem else Solution(problem, start.model), 1e-5
-    else:
-        penalty = problem.penalty(
-            start.rank, np.average((problem.values - start.at(problem.cells)) ** 2, weights=problem.weights)
-        )
-        current, damping = _settle(problem, _swept(problem, start, 0.1 * penalty), 0.0), 1e-2
-    stepper, growth = _Stepper(problem, current.rank), 4.0
-    curved = False
+    problem, current = start.problem, start if start.score < math.inf else _swept(start)
+    newton, shared = GaussNewton(problem, current.rank), problem.layout.sharing.max() > 1
+    previous, gains, slow, run, spent = current, [math.inf], False, 0, 0.0
     for number in range(_MOST_ROUGH_STEPS if rough else _MOST_STEPS):
-        progress.tick()
+        progress.tick(current.rank)
         if current.rank == 0 or current.variance <= ROUNDING_VARIANCE:
-            return current.finished(True)
-        model, penalty = current.model, current.penalty
-        # A step's gain over the variance is its squared length in standard errors.
-        parameters = problem.layout.parameters(model.rank)
-        negligible = current.variance * (0.01 + 2e-4 * parameters)
-        tolerance = max(negligible, 1e-3 * current.loss) if rough else negligible
-        descent = current.linearization.descent - penalty * model.rows
-        # While the problem has shown no narrow valley, the row blocks alone can vouch for convergence.
-        if number and not curved:
-            remaining = 2 * np.vdot(descent, normal.times_blocks(current.inverse_blocks, descent))
-            if remaining < tolerance:
-                return current.finished(bool(remaining < negligible))
-        brake = damping * normal.diagonal(current.blocks).mean(axis=1, keepdims=True)
-        shift = current.shift + brake
-        if problem.nonnegative:
-            step = stepper.bounded_step(current, descent, shift, tolerance)
-        else:
-            step = stepper.step(current, descent, shift, tolerance)
-        expected = float(np.vdot(step, descent + brake * step))
-        if 0 <= expected < negligible and damping < 1e-2:
-            return current.finished(True)
-        curved |= stepper.is_laboured
-        rows = np.maximum(model.rows + step, 0) if problem.nonnegative else model.rows + step
-        moved = Model(rows, model.signs)
-        trial = _settle(problem, _swept(problem, moved, penalty) if curved else moved, current.variance)
-        gain = current.objective(penalty) - trial.objective(penalty)
-        curved |= gain < 0.7 * expected
-        if gain > 0:
-            current, growth = trial, 4.0
-            damping *= max(0.1, 1 - (2 * min(gain / max(expected, 1e-300), 1) - 1) ** 3)
-        else:
-            damping, growth = max(damping, 1e-7) * growth, 2 * growth
-        if curved and 0 <= expected < tolerance:
-            return current.finished(expected < negligible)
-    return current.finished(False)
+            return current.amended(converged=True)
+        # Sweeps cannot move a shared factor, nor tell the end of a narrow valley from its floor.
+        affordable = spent + newton.cost < _NEWTON_BUDGET and (not rough or number > newton.cost)
+        stepping = shared or (slow and affordable)
+        crawling = slow and not stepping
+        moved, foreseen = newton.step(current) if stepping else (_coasted(previous, current, run), 0.0)
+        trial = _swept(moved, current.variance)
+        gain, shrunk = current.score - trial.score, trial.rank < current.rank
+        if stepping:
+            newton.learn(gain / max(foreseen, 1e-300))
+            spent += newton.cost
+        if gain > 0 or moved is current or shrunk:
+            previous, current, slow = current, trial, slow or gain > _SLOW * gains[-1]
+            run = 0 if stepping else run + slow
+            gains.append(gain)
+        elif not stepping:
+            run = 0
+            continue
+        # Momentum takes some sweeps to gather, so one small gain in a crawl says little.
+        pace = max(gains[-10:]) if crawling and not rough else max(gain, foreseen)
+        negligible = _negligible(current, crawling)
+        if pace < max(negligible, rough * _ROUGH * len(problem.values)) and not shrunk:
+            return current.amended(converged=bool(pace < negligible and not (rough and crawling)))
+    return current
 
 
-def _swept(problem: Problem, model: Model, penalty: float) -> Model:
-    """Refit each unshared factor given the others.
+def _negligible(current: Solution, crawling: bool) -> float:
+    """Return the gain of a step that moves each parameter by a seventieth of its standard error.
 
-    Correlated components make a curved valley, which a straight step leaves. This brings it back.
+    A crawl would take minutes to get there. The dearer its sweeps, the sooner it stops, at a tenth at most.
     """
-    rows = model.rows.copy()
-    for group in problem.layout.groups:
-        if len(group.modes) > 1:
-            break
-        regression = kernels.regress(
-            rows, problem.cells, problem.values, problem.weights, group.modes[0], model.signs
-        )
-        blocks, products = (array[group.rows] for array in regression)
-        own, jitter = rows[group.rows], normal.jitter(blocks)
-        products += jitter * own  # so that the jitter holds a row back, and does not bias it
-        if problem.nonnegative:
-            normal.diagonal(blocks)[:] += penalty + jitter
-            for a in [*range(model.rank)] * 3:
-                own[:, a] = np.maximum(
-                    own[:, a] + (products[:, a] - np.vecdot(blocks[:, a], own)) / blocks[:, a, a], 0
-                )
-        else:
-            roots = kernels.inverse_roots(blocks, penalty + jitter)
-            own[:] = normal.times_blocks(roots.mT, normal.times_blocks(roots, products))
-    return Model(rows, model.signs)
+    work = crawling * len(current.problem.values) * current.rank**2
+    return 0.01 + float(
+        np.clip(work / _WORK_FOR_A_GAIN, current.parameters / 70**2, current.parameters / 10**2)
+    )
 
 
-def _settle(problem: Problem, model: Model, variance: float) -> Solution:
-    """Balance the factors, and remove components too small to see."""
-    layout = problem.layout
-    strengths = layout.strengths(model.rows)
-    energy = strengths**2 * (len(problem.values) / math.prod(layout.lengths))
-    balanced = Model(layout.with_strengths(model.rows, strengths), model.signs)
-    return Solution(problem, balanced.select(energy > 1e-8 * max(variance, ROUNDING_VARIANCE)))
+def warmed_up(start: Solution) -> Solution:
+    """Sweep as if the noise were small, or what new components have yet to explain would shrink them."""
+    for _ in range(2):  # enough to find the signal, and too few to fit the noise
+        start = _swept(start, 0.1 * start.variance)
+    return start
 
 
-class _Stepper:
-    """Takes steps by conjugate gradients until they prove dearer than elimination."""
-
-    def __init__(self, problem: Problem, rank: int) -> None:
-        self._budget = _cost_of_elimination(problem, rank)
-        self._eliminating = self.is_laboured = self._budget < 4
-        self._columns: tuple[Solution, Array] | None = None
-
-    def step(self, current: Solution, descent: Array, shift: Array, tolerance: float) -> Array:
-        if self._eliminating:
-            if self._columns is None or self._columns[0] is not current:
-                problem = current.problem
-                self._columns = (
-                    current,
-                    normal.dense_columns(problem, current.model, problem.weights, current.blocks),
-                )
-            return normal.Elimination(self._columns[1], current.blocks, shift).solve(descent)
-        step, iterations = normal.conjugate_gradients(
-            lambda direction: current.normal_product(direction) + shift * direction,
-            kernels.inverse_blocks(current.blocks, shift),
-            descent,
-            # A step that would end the fit must first look harder for flat valleys.
-            lambda gain: 1e-2 if gain > tolerance else 1e-3,
-            int(min(2 * self._budget, _MOST_CONJUGATE_STEPS)),
-        )
-        self._eliminating = iterations > self._budget
-        self.is_laboured |= iterations > 5
-        return step
-
-    def bounded_step(self, current: Solution, descent: Array, shift: Array, tolerance: float) -> Array:
-        """Hold the entries at zero that the gradient, or else the step, would take below it."""
-        at_zero = current.model.rows <= 0
-        held = at_zero & (descent < 0)
-        stiff = 1e10 * normal.diagonal(current.blocks).max()
-        for _ in range(3):
-            step = self.step(current, descent * ~held, shift + stiff * held, tolerance) * ~held
-            if not (blocked := at_zero & (step < 0)).any():
-                break
-            held |= blocked
-        return step
+def _coasted(previous: Solution, current: Solution, run: int) -> Solution:
+    """Carry on along the last step, the further the longer the ``run`` of gains: Nesterov's momentum."""
+    if run == 0 or previous.rank != current.rank:
+        return current
+    return current.stepped(current.model.rows + run / (run + 2) * (current.model.rows - previous.model.rows))
 
 
-def _cost_of_elimination(problem: Problem, rank: int) -> float:
-    """Estimate the time of an exact step, in products with JᵀWJ. Both sides are in nanoseconds."""
-    layout, cells = problem.layout, len(problem.values)
-    size, kept = normal.dense_shape(layout, rank)
-    if size * kept > normal.MOST_DENSE_ENTRIES:
-        return math.inf
-    order, lanes = layout.order, math.ceil(rank / 4)
-    assembly = cells * order * (order - 1) / 2 * (2 + 0.5 * rank * lanes)
-    factorization = 8 * size * kept + (size - 2 * kept / 3) * kept**2 / 35
-    return (1e5 + assembly + factorization) / (3e4 + cells * order * (1 + lanes))
+def _swept(start: Solution, variance: float | None = None) -> Solution:
+    """Remove components too small to see, and sweep."""
+    problem, layout = start.problem, start.problem.layout
+    variance = start.variance if variance is None else variance
+    energy = layout.strengths(start.model.rows / np.sqrt(problem.noise.levels)[:, None]) ** 2
+    visible = energy * (len(problem.values) / math.prod(layout.lengths)) > 1e-4 * variance
+    start = start if visible.all() else start.select(visible)
+    # The learned prior has no unit, but a ridge needs each component's size shared among the modes.
+    return sweep(start if problem.learned else start.balanced(), variance)

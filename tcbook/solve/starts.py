@@ -31,15 +31,15 @@ def new_components(problem: Problem, residuals: Array, count: int, rng: np.rando
         vectors, core = _peel(core, rng)
         for group in layout.groups:
             column[group.rows] = subspaces[group.modes[0]] @ vectors[group.modes[0]]
-    return _scaled_to_fit(problem, rows, residuals)
+    return _scaled_to_fit(problem, rows * np.sqrt(problem.noise.levels)[:, None], residuals)
 
 
 def random_components(problem: Problem, residuals: Array, count: int, rng: np.random.Generator) -> Model:
     """Return random components that together are as large as ``residuals``."""
     layout = problem.layout
-    rows = rng.standard_normal((layout.size, count))
-    size = math.sqrt(np.average(residuals**2, weights=problem.weights) * math.prod(layout.lengths) / count)
-    return _signed(problem, rows, size * rng.choice([-1.0, 1.0], count))
+    rows = rng.standard_normal((layout.size, count)) * np.sqrt(problem.noise.levels)[:, None]
+    size = math.sqrt(np.mean(problem.weights * residuals**2) / count)
+    return _signed(problem, rows, size * layout.strengths(rows) * rng.choice([-1.0, 1.0], count))
 
 
 def made_nonnegative(layout: Layout, model: Model) -> Model:
@@ -118,23 +118,15 @@ def _peel(core: Array, rng: np.random.Generator) -> tuple[list[Array], Array]:
 
 def _scaled_to_fit(problem: Problem, rows: Array, residuals: Array) -> Model:
     """Give the components their least-squares weights."""
-    layout = problem.layout
-    rows = layout.unit_columns(rows)
-    linearization = kernels.linearize(rows, problem.cells, residuals, problem.weights)
-    gram = component_gram(problem, Model(rows, np.ones(rows.shape[1])), linearization.blocks)
-    # The descent direction, along a component's own column, is its product with the residual.
-    products = (rows * linearization.descent).sum(axis=0) / layout.order + gram.sum(axis=1)
-    return _signed(problem, rows, np.linalg.lstsq(gram, products, rcond=1e-3)[0])
-
-
-def component_gram(problem: Problem, model: Model, blocks: Array) -> Array:
-    """Return the weighted products of the components over the observed cells, from the row blocks.
-
-    It is exact unless every factor is shared; then cells that repeat a row count a little too much.
-    """
-    group = problem.layout.groups[0]
-    rows = model.rows[group.rows]
-    return np.einsum("ia,iab,ib->ab", rows, blocks[group.rows], rows) / len(group.modes)
+    rows = problem.layout.unit_columns(rows)
+    moments, rank = kernels.moments(rows), rows.shape[1]
+    sums = moments[problem.layout.group(0).rows] * problem.contract(moments, 0, residuals, rank)
+    products, gram = sums[:, :rank].sum(axis=0), kernels.unpacked(sums[:, rank:], rank).sum(axis=0)
+    lengths = np.sqrt(np.diag(gram)) + 1e-150
+    sizes = np.linalg.lstsq(gram / np.outer(lengths, lengths), products / lengths, rcond=1e-3)[0]
+    # Beside a far stronger one, a component is only the pattern of that one's holes. It must wait its turn.
+    credible = np.abs(sizes) >= np.abs(sizes).max() / 4
+    return _signed(problem, rows[:, credible], (sizes / lengths)[credible])
 
 
 def _signed(problem: Problem, rows: Array, weights: Array) -> Model:

@@ -1,0 +1,132 @@
+"""The noise variance as a product of one level for each slice."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from tcbook import kernels
+from tcbook.model.layout import Group, Layout
+
+Array = np.ndarray
+ROUNDING_VARIANCE = 1e-26  # in data of unit size, a smaller residual variance is rounding error
+_SWEEPS = 2  # the modes' levels are nearly independent, so they settle at once
+
+
+class Replicates(NamedTuple):
+    """How often each observed cell was measured, and how far each measurement lies from its cell's mean."""
+
+    counts: Array
+    deviations: Array
+
+    def of(self, cells: Array) -> Array:
+        """Return the deviations of the measurements of these cells, by number."""
+        counts = self.counts[cells]
+        shifts = np.cumsum(self.counts)[cells] - np.cumsum(counts)
+        return self.deviations[shifts.repeat(counts) + np.arange(counts.sum())]
+
+    def dilution(self, variances: Array, squares: Array) -> Array:
+        """Return the variance of each cell's mean over that of one measurement.
+
+        Replicates share the misfit, so only the part of the variance that shows between them averages out.
+        """
+        spare = np.sum(self.counts - 1)
+        within = np.sum(self.deviations**2 / np.repeat(variances, self.counts)) / spare
+        shared = max(float(np.mean(squares / variances - within / self.counts)), 0)
+        return (shared + within / self.counts) / (shared + within)
+
+
+class Noise(NamedTuple):
+    """Variances up to a common factor, which a solution supplies.
+
+    One measurement has the product of its rows' ``levels``. The mean of an observed cell's measurements has
+    one over its entry of ``weights``, which is learned from the other cells: else a cell could earn its
+    weight by a small residual.
+    """
+
+    levels: Array
+    weights: Array
+
+    @property
+    def is_even(self) -> bool:
+        return bool((self.levels == 1).all())
+
+    def at(self, cells: Array) -> Array:
+        return kernels.evaluate(self.levels[:, None], cells)
+
+    def capped(self) -> Noise:
+        """Add the mean variance to every cell's. That evens out the high weights and leaves the lowest."""
+        return self._replace(weights=1 / (1 / self.weights + np.mean(1 / self.weights)))
+
+    def times(self, factor: float, layout: Layout) -> Noise:
+        return Noise(self.levels * factor ** (1 / layout.order), self.weights / factor)
+
+
+def is_uneven(group: Group, counts: Array, totals: Array, sizes: Array) -> bool:
+    """Say whether a level for each slice has more evidence than one for all, given the slices' total sizes.
+
+    The evidence is that of random effects on the residuals' sizes, whose squares heavy tails would rule.
+    The effects' variance is one more parameter, and costs the logarithm of the number of cells.
+    """
+    mean, counts = sizes.mean(), counts[group.rows]
+    between = counts @ (totals / np.maximum(counts, 1) - mean) ** 2 / group.size
+    ratio = max(between / max(sizes @ sizes / len(sizes) - mean**2, 1e-12 * mean**2, 1e-300), 1)
+    return group.size * (ratio - 1 - math.log(ratio)) > math.log(len(sizes))
+
+
+def learn_levels(layout: Layout, cells: Array, squares: Array, information: Array) -> Noise:
+    """Fit the levels to estimates of each cell's variance, which count by their ``information``."""
+    levels, ratios = np.ones(layout.size), squares.copy()
+    slices = [_Slices(group, cells, information) for group in layout.groups]
+    uneven, own = [False] * len(slices), np.ones(len(squares))
+    for sweep in range(_SWEEPS):
+        for number, (group, each) in enumerate(zip(layout.groups, slices, strict=True)):
+            if not uneven[number]:
+                sizes = np.sqrt(ratios)
+                uneven[number] = is_uneven(group, layout.counts, each.totals(sizes), sizes)
+            if uneven[number]:
+                change = each.update(ratios, levels[group.rows], own if sweep == _SWEEPS - 1 else None)
+                levels[group.rows] *= change
+                for places in each.places:
+                    ratios /= change[places]
+    return Noise(levels, own * ratios / squares if any(uneven) else own)
+
+
+class _Slices:
+    """The cells of one group's slices."""
+
+    def __init__(self, group: Group, cells: Array, information: Array) -> None:
+        self.places = [cells[:, mode].astype(np.intp) - group.rows.start for mode in group.modes]
+        self._size, self._information = group.size, information
+        self._counts = self.totals(information) + 1e-3  # a sample of the cells may miss a slice
+
+    def totals(self, entries: Array) -> Array:
+        return np.sum([np.bincount(places, entries, self._size) for places in self.places], axis=0)
+
+    def update(self, ratios: Array, levels: Array, own: Array | None) -> Array:
+        """Return the factor by which each level should change. Multiply ``own`` by each cell's pull on it."""
+        evidence, counts = self._information * ratios, self._counts
+        means = (self.totals(evidence) + 1e-100) / counts
+        # 2 for Gaussian noise, and more when the tails are heavy.
+        dispersion = max(np.sum(self.totals(evidence * ratios) / means**2) / counts.sum() - 1, 2)
+        halves = counts / dispersion
+        least = np.maximum(halves, 0.5)  # the logarithm of a mean square is too low, as for one cell at worst
+        logs = np.log(levels * means * least) - special.digamma(least)
+        errors = special.polygamma(1, halves)
+        precision = 1 / (errors + np.median(errors))
+        centre = np.average(logs, weights=precision)
+        seen = np.average((logs - centre) ** 2, weights=precision) + 1e-6
+        # The slices are known to differ. Until the other levels are found, the errors are overstated.
+        spread = max(seen - np.average(errors, weights=precision), seen / 4)
+        change = np.exp(spread / (spread + errors) * (logs - centre)) / levels
+        if own is not None:
+            extra = dispersion / min(spread, 1.0)  # the prior is worth about this many cells
+            sums, counts = means * counts + extra * np.exp(centre) * change, counts + extra
+            for places in self.places:
+                own *= (1 - self._information / counts[places]) / np.maximum(
+                    1 - evidence / sums[places], 1e-6
+                )
+        return change

@@ -1,0 +1,60 @@
+"""Caution for data that the model only approximates. The score takes the model as true, so errors decide."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tcbook.select.holdout import HoldOut, clearly_smaller
+from tcbook.solve.solution import Solution
+from tcbook.solve.solver import solve
+
+Array = np.ndarray
+
+
+def with_milder_weights(best: Solution, *, rank_is_given: bool) -> Solution:
+    """Cap the weights if that predicts left-out cells better, and at a given rank try equal ones next.
+
+    Where residuals are misfit and not noise, weights give up the very cells that are hard to fit. At a chosen
+    rank little misfit is left, and equal weights would chase the noisiest slices, which flatters them here.
+    """
+    problem = best.problem
+    if problem.noise.is_even:
+        return best
+    # Plain errors are blind to slices in small units, so the weighted ones may not double.
+    most = 2 * problem.weights @ best.left_out.residuals**2
+    for milder in [problem.with_noise(problem.noise.capped())] + [problem.evenly_weighted()] * rank_is_given:
+        trial = solve(best.on(milder), rough=True)
+        errors = trial.left_out.residuals**2
+        if problem.weights @ errors > most or not clearly_smaller(errors, best.left_out.residuals**2):
+            break
+        best = trial
+    return best
+
+
+def with_stronger_prior(best: Solution) -> Solution:
+    """If most holes are fibres, triple the prior's weight for as long as the fit is too sure of them.
+
+    The cells of a fibre share their misfit, so they say less about other fibres than their number suggests.
+    """
+    holdout = HoldOut(best.problem)
+    if not holdout.mostly_fibres:
+        return best
+    most = len(best.problem.values) / min(holdout.fibres.values())  # a fibre is worth at least one cell
+    excess, plain_error = _on_hidden_fibres(best, holdout)
+    while excess > 2 and 3 * best.problem.ridge <= most:  # 2 is nearer to 3 than to 1
+        trial = solve(best.on(replace(best.problem, ridge=3 * best.problem.ridge)), rough=True)
+        excess, error = _on_hidden_fibres(trial, holdout)
+        if trial.rank < best.rank or error > plain_error:
+            break
+        best = trial
+    return best
+
+
+def _on_hidden_fibres(solution: Solution, holdout: HoldOut) -> tuple[float, float]:
+    """Return the rise in squared errors over what the spreads foresee, and the sum of their sizes."""
+    held = holdout.whole_fibres(solution, folds=3).determined()
+    weights = solution.problem.weights[held.cells]
+    odds = weights * held.uncertainty
+    rise = weights @ (held.residuals**2 - solution.residuals[held.cells] ** 2)
+    foreseen = solution.shrinkage * np.sum(odds + odds / (1 + odds))
+    return rise / max(foreseen, 1e-300), np.sqrt(weights) @ np.abs(held.residuals)

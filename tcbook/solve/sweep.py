@@ -1,0 +1,75 @@
+"""One pass over the factors, each refitted given the others, and the score that it leaves."""
+
+import math
+
+import numpy as np
+
+from tcbook import kernels
+from tcbook.model.cp import Model
+from tcbook.model.noise import ROUNDING_VARIANCE
+from tcbook.solve import normal_equations as normal
+from tcbook.solve.solution import Solution
+
+Array = np.ndarray
+
+
+def sweep(start: Solution, variance: float) -> Solution:
+    """Refit each row's spread, and its mean too unless modes share it, for noise of this variance.
+
+    A row is regressed on the other rows with their spreads, so a direction that these leave in doubt is
+    shrunk. This is coordinate descent on the score.
+    """
+    problem, prior, signs = start.problem, start.prior, start.model.signs
+    layout, learned, variance = problem.layout, problem.learned, problem.ridge * variance
+    if start.rank == 0:
+        return _scored(start, 0.0, 0.0)
+    rows, spreads = start.model.rows.copy(), start.spreads.copy()
+    moments, entropy, first_order = kernels.moments(rows, spreads), 0.0, 0.0
+    for group, mean, precision in zip(layout.groups, prior.mean, variance * prior.precision, strict=True):
+        own, (blocks, pull) = rows[group.rows], start.regressions(moments, group)
+        ridged = blocks + precision
+        jitter = normal.jitter(ridged)
+        roots = kernels.inverse_roots(ridged, jitter)
+        if len(group.modes) == 1:
+            descent = pull + precision @ mean - normal.times_blocks(ridged, own)
+            if problem.nonnegative:
+                _descend_within_bounds(own, descent, ridged, jitter)
+            else:
+                own += normal.times_blocks(roots.mT, normal.times_blocks(roots, descent))
+        if learned:
+            spreads[group.rows] = variance * (roots.mT @ roots)
+            first_order += float(np.vdot(blocks, spreads[group.rows]))
+            entropy += 2 * np.log(normal.diagonal(roots) * math.sqrt(2 * math.pi * math.e * variance)).sum()
+        moments[group.rows] = kernels.moments(own, spreads[group.rows])
+    swept = start.moved(Model(rows, signs), spreads)
+    if not learned:
+        return _scored(swept.on(problem), 0.0, 0.0)
+
+    if len(group.modes) > 1:
+        blocks = start.regressions(moments, group)[0] / len(group.modes)
+    fitted = (
+        problem.weighted_values @ problem.values
+        - 2 * (problem.weighted_values @ swept.residuals)
+        + swept.loss
+    )
+    mean_square = np.vdot(blocks, kernels.unpacked(moments[group.rows, start.rank :], start.rank))
+    # Two upper bounds on the cells' variance: one counts products of spreads twice, one allows for rounding.
+    doubt = min(first_order, mean_square * (1 + 1e-13) - fitted)
+    return _scored(swept.amended(parameters=max(doubt, 0) / variance), max(doubt, 0), entropy)
+
+
+def _scored(solution: Solution, doubt: float, entropy: float) -> Solution:
+    """Add up the cost of the residuals and that of the rows. The noise variance takes its best value."""
+    problem = solution.problem
+    count = len(problem.values) if problem.learned else solution.spare_cells
+    misfit = count * math.log(max((solution.loss + doubt) / count, ROUNDING_VARIANCE)) - problem.log_weights
+    if solution.rank == 0:
+        return solution.amended(score=misfit, parameters=0.0)
+    return solution.amended(score=misfit + problem.ridge * (solution.prior.cost - entropy))
+
+
+def _descend_within_bounds(rows: Array, descent: Array, blocks: Array, jitter: Array) -> None:
+    for a in [*range(rows.shape[1])] * 3:
+        change = np.maximum(descent[:, a] / (blocks[:, a, a] + jitter[:, a]), -rows[:, a])
+        rows[:, a] += change
+        descent -= blocks[:, a] * change[:, None]
