@@ -2,14 +2,14 @@
 
 import argparse
 
-from tests.benchmarks import accuracy, speed
+from tests.benchmarks import accuracy, hard_cases, speed
 
-TABLES = {table.__name__: table for table in speed.TABLES + accuracy.TABLES}
+TABLES = {table.__name__: table for table in speed.TABLES + accuracy.TABLES + hard_cases.TABLES}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"by default all of: {', '.join(TABLES)}")
-    parser.add_argument("--data", help="a folder with amino.npy, amino_concentrations.npy and birmingham.npy")
+    parser.add_argument("--data", help="a folder with the data sets that the benchmark page names")
     parser.add_argument("--seed", type=int, default=2028)
     options = parser.parse_args()
     for name in options.tables or TABLES:

@@ -190,15 +190,56 @@ def spectra(options):
         }
 
 
+def _transdim_mask(shape, kind, share, swapped):
+    (places, days, times), draw = shape, np.random.RandomState(1000).rand
+    if kind == "fibres":
+        lots = draw(places, days, 1)
+    elif kind == "blackouts":
+        lots = draw(days, times // 6).repeat(6, axis=1)
+    else:
+        lots = draw(places, times, days).swapaxes(1, 2) if swapped else draw(*shape)
+    return np.broadcast_to(np.round(lots + 0.5 - share) == 0, shape)
+
+
+def traffic(options):
+    """The default call, on the masks of the transdim project and beside the best errors that it publishes."""
+    if not options.data:
+        return
+    counts = np.load(Path(options.data, "hangzhou.npz"))["counts"]
+    sets = {"Birmingham": real_data(options.data)["Birmingham"], "Hangzhou": np.where(counts, counts, np.nan)}
+    tcbook.complete(GENERAL.draw().observations)  # compiled code is not timed
+    for name, kind, share, published in [
+        ("Birmingham", "cells", 0.4, 18.19),
+        ("Birmingham", "cells", 0.6, 25.90),
+        ("Birmingham", "fibres", 0.4, 69.53),
+        ("Hangzhou", "cells", 0.3, 24.95),
+        ("Hangzhou", "cells", 0.7, 28.25),
+        ("Hangzhou", "fibres", 0.3, 47.38),
+        ("Hangzhou", "blackouts", 0.3, 28.64),
+    ]:
+        shown, hidden = hide_where(
+            sets[name], _transdim_mask(sets[name].shape, kind, share, name == "Hangzhou")
+        )
+        start = time.perf_counter()
+        fit = tcbook.complete(shown)
+        seconds = time.perf_counter() - start
+        yield {
+            "data": name,
+            "hidden": f"{share:.0%}, as {kind}",
+            "rank": fit.rank,
+            "error": f"{rms(fit.impute()[hidden] - sets[name][hidden]):.2f}",
+            "best published": f"{published:.2f}",
+            "seconds": f"{seconds:.1f}",
+        }
+
+
 def birmingham(options):
     """The masks and the best errors that the transdim project publishes."""
     cases = [(0.4, False, 25.21), (0.6, False, 27.89), (0.4, True, 74.29)]
     for share, fibres, published in cases if options.data else []:
         data = real_data(options.data)["Birmingham"]
-        draws = np.random.RandomState(1000).rand(*data.shape[:2], 1 if fibres else data.shape[2])
-        _, error, *_, seconds = _hidden_scores(
-            data, 20, *hide_where(data, np.round(draws + 0.5 - share) == 0)
-        )
+        mask = _transdim_mask(data.shape, "fibres" if fibres else "cells", share, False)
+        _, error, *_, seconds = _hidden_scores(data, 20, *hide_where(data, mask))
         hidden = f"{share:.0%} of {'fibres' if fibres else 'cells'}"
         yield {
             "hidden": hidden,
@@ -218,5 +259,6 @@ TABLES = [
     spectra,
     prediction,
     real_ranks,
+    traffic,
     birmingham,
 ]
