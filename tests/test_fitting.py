@@ -88,6 +88,12 @@ def test_the_true_rank_is_chosen(design, rank):
         assert fit.rank_curve.evidence[fit.rank_curve.rank > rank].max(initial=0) < 1
 
 
+def test_a_start_with_tangled_components_is_escaped():
+    design = replace(COVERAGE_DESIGNS["symmetric 100³, 20%, β = 5"], noise=1)
+    truth = design.draw(np.random.default_rng(2028).spawn(56)[55])
+    assert rms(tcbook.complete(truth.observations, 4).residuals().raw) < 1.05
+
+
 def test_uneven_noise_is_not_mistaken_for_components():
     result = study(replace(GENERAL, noise_spread=0.6), 20, rank=None)
     assert np.mean(result.rank == 3) >= 0.9

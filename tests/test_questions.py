@@ -46,6 +46,15 @@ def test_answers_cover_the_truth():
     assert min(rates.values()) >= 0.9, rates
 
 
+def test_weights_are_covered_under_strong_noise():
+    def trial(rng):
+        truth = Design(SHAPE, 3, 0.25, noise=1.5).draw(rng)
+        weights = np.prod([np.linalg.norm(factor, axis=0) for factor in truth.factors], axis=0)
+        return covers(tcbook.complete(truth.observations, 3).weights(), np.sort(weights)[::-1])
+
+    assert 0.92 < np.mean(repeat(trial, 100, n_jobs=1)) < 0.99
+
+
 def test_projection_inherits_the_error_of_the_factors():
     """With noiseless new slices, the fitted factors are the only source of error."""
 

@@ -121,7 +121,10 @@ class Inference:
         error, degrees = np.full(self.rank, np.inf), np.ones(self.rank)
         if len(kept):
             found, sizes = self.covariance.of_log_strengths(), np.abs(value[kept])
-            gap = _largest(sizes - self._scale * self._layout.strengths(rows) for rows in self._counterparts)
+            # Averaging over a column's doubtful direction shortens it. Its expected length counts as a rival.
+            rows, spreads = self.solution.model.rows, diagonal(self.solution.spreads)
+            others = [np.sqrt(rows**2 + spreads)[:, kept], *self._counterparts]
+            gap = _largest(sizes - self._scale * self._layout.strengths(other) for other in others)
             error[kept], degrees[kept] = (
                 np.hypot(sizes * np.sqrt(found.variance[kept]), gap),
                 found.degrees[kept],

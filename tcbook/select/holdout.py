@@ -84,9 +84,9 @@ class HoldOut:
         held = _refits(solution, _folds([np.arange(count)], FOLDS))
         return held.where(held.cells.argsort())._replace(shapes=np.zeros(count, dtype=int))
 
-    def whole_fibres(self, solution: Solution, folds: int = FOLDS) -> Held:
-        """Leave out a tenth of the fibres along each mode of ``empty``, so many times."""
-        return _refits(solution, _folds(self._units, folds))
+    def whole_fibres(self, solution: Solution, *, rough: bool = False) -> Held:
+        """Leave out a tenth of the fibres along each mode of ``empty``: ten times, or thrice if ``rough``."""
+        return _refits(solution, _folds(self._units, 3 if rough else FOLDS), rough)
 
     def like_most_holes(self) -> Array:
         """Mark one fold: of fibres if most holes are fibres, and else of single cells."""
@@ -110,12 +110,13 @@ def _folds(units: list[Array], folds: int) -> Iterator[Array]:
         yield np.sum([(lots == fold) << bit for bit, lots in enumerate(dealt)], axis=0)
 
 
-def _refits(solution: Solution, folds: Iterator[Array]) -> Held:
+def _refits(solution: Solution, folds: Iterator[Array], rough: bool = False) -> Held:
+    """Resume the fit without each fold. Stopped early, it remembers the hidden cells and flatters them."""
     problem, found = solution.problem, []
     for shapes in folds:
         hidden = np.flatnonzero(shapes)
         rest, cells = problem.subset(shapes == 0), problem.cells[hidden]
-        refit = solve(solution.on(rest), rough=True) if 0 < len(hidden) < len(shapes) else solution
+        refit = solve(solution.on(rest), rough=rough) if 0 < len(hidden) < len(shapes) else solution
         uncertainty = refit.row_uncertainty(cells).sum(axis=1)
         uncertainty[~rest.layout.counts[cells].all(axis=1)] = np.inf
         found.append((hidden, shapes[hidden], problem.values[hidden] - refit.model.at(cells), uncertainty))

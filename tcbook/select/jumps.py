@@ -53,7 +53,8 @@ def likely_flips(solution: Solution) -> list[tuple[Array, int]]:
     pairs = [modes for modes in groups if len(modes) == 2]
     pairs += itertools.combinations([modes[0] for modes in groups if len(modes) == 1], 2)
     flips = (flip for pair in pairs for flip in _flips(solution, solution.problem.cells.take(pair, axis=1)))
-    return [flip for _, flip in sorted(flips, key=lambda flip: flip[0])[:_MOST_REFITS]]
+    most = _MOST_REFITS * 5**2 // max(solution.rank, 5) ** 2  # a refit's time grows with the rank's square
+    return [flip for _, flip in sorted(flips, key=lambda flip: flip[0])[:most]]
 
 
 def _flips(solution: Solution, ends: Array) -> Iterator[tuple[float, tuple[Array, int]]]:

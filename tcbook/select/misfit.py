@@ -52,7 +52,7 @@ def with_stronger_prior(best: Solution) -> Solution:
 
 def _on_hidden_fibres(solution: Solution, holdout: HoldOut) -> tuple[float, float]:
     """Return the rise in squared errors over what the spreads foresee, and the sum of their sizes."""
-    held = holdout.whole_fibres(solution, folds=3).determined()
+    held = holdout.whole_fibres(solution, rough=True).determined()
     weights = solution.problem.weights[held.cells]
     odds = weights * held.uncertainty
     rise = weights @ (held.residuals**2 - solution.residuals[held.cells] ** 2)

@@ -16,7 +16,7 @@ from tcbook.solve.solver import solve, warmed_up
 Array = np.ndarray
 MOST_AUTOMATIC_RANK = 30
 _MOST_MOVES = 40  # twice what the climb to the highest rank takes
-_PATIENCE = 4  # one failure of each kind of move
+_PATIENCE = 4  # one failure of each kind of move, of which a given rank has one more
 
 
 class RankCurve(NamedTuple):
@@ -97,13 +97,15 @@ def _is_sparse(solution: Solution) -> bool:
 class Search:
     """Looks for the best score at the given rank, or at any. It notes the ranks that it tries."""
 
-    def __init__(self, rank: int | None, rng: np.random.Generator, *, reweight: bool = False) -> None:
-        self._rank, self._rng, self._reweight = rank, rng, reweight
+    def __init__(
+        self, rank: int | None, rng: np.random.Generator, *, reweight: bool = False, most: int | None = None
+    ) -> None:
+        self._rank, self._rng, self._reweight, self._most = rank, rng, reweight, rank or most
         self._steps: dict[int, tuple[int, float, float, float]] = {}
 
     def run(self, start: Solution) -> Solution:
         """Make moves until they stop paying."""
-        given, limit = self._rank is not None, self._rank or largest_rank(start.problem)
+        given, limit = self._rank is not None, self._most or largest_rank(start.problem)
         best, failures, patience = self.resumed(start), 0, 1
         if best.rank == 0:
             self._note(0, best, math.nan)
@@ -111,10 +113,10 @@ class Search:
             full = best.rank >= limit
             if best.exact or failures >= patience or (full and (not given or is_beyond_doubt(best))):
                 break
-            trial = self._retry(best, failures) if failures else self._grow(best, limit)
-            # Real data always has a little more to give. Much of the loss at once suggests a poor minimum.
-            if _is_sparse(best) or (full and trial.loss < 0.7 * best.loss):
-                patience = _PATIENCE
+            trial = self._retry(best, failures - given) if failures else self._grow(best, limit)
+            # Real data always has a little more to give. A tenth of the loss suggests a poor minimum.
+            if _is_sparse(best) or (full and trial.loss < 0.9 * best.loss):
+                patience = _PATIENCE + given
             if not given and (failures or trial.score > best.score):
                 trial = self.pruned(trial, best.rank)
             while trial.rank > limit:
@@ -122,8 +124,10 @@ class Search:
             score, trial = trial.score, reweighted(trial) if self._reweight else trial
             gain = best.score - min(score, trial.score)
             grown = trial.rank > best.rank and (gain > 0 or (given and failures == 0))
-            # A smaller gain is the same minimum, a little further converged.
-            failures = 0 if grown or gain > 0.05 * len(best.problem.values) else failures + 1
+            same = abs(gain) < 0.05 * len(best.problem.values)  # the same minimum, converged more or less
+            if same and given and full and failures == 1:  # and found twice, independently
+                patience = 0
+            failures = 0 if grown or (gain > 0 and not same) else failures + 1
             best = trial if grown or gain > 0 else best
         return self.pruned(best) if best.exact or not given else best
 
@@ -140,12 +144,14 @@ class Search:
         self._note(max(larger.rank, best.rank + 1), larger, evidence(best, larger))
         return larger
 
-    def _retry(self, best: Solution, failures: int) -> Solution:
-        """Add three components at once, as missing ones hide each other, and after that start afresh."""
+    def _retry(self, best: Solution, attempt: int) -> Solution:
+        """Climb to a given rank; add three components, as missing ones hide each other; start at random."""
+        if attempt == 0:  # components found all at once can be tangled, where a climb is not
+            return Search(None, self._rng, most=self._rank).run(Solution.empty(best.problem))
         wanted = (self._rank or best.rank) + 3
         # A missing component looks like uneven noise, and the weights then hide it.
-        problem = best.problem.evenly_weighted() if failures % 2 and self._reweight else best.problem
-        if failures == 1:
+        problem = best.problem.evenly_weighted() if attempt % 2 and self._reweight else best.problem
+        if attempt == 1:
             return extend(best.on(problem), wanted - best.rank, self._rng)
         return extend(Solution.empty(problem), wanted, self._rng, random=True)
 

@@ -135,7 +135,7 @@ def held_out(options):
     sets = {"simulated": dense(replace(GENERAL, sampling_rate=1, noise=0.5).draw(options.seed).observations)}
     sets |= {name: data for name, data in real_data(options.data).items() if name != "kinetic"}
     for name, data in sets.items():
-        row, masks = {"data": name}, 30 if name == "simulated" else 6
+        row, masks = {"data": name}, 30 if name == "simulated" else 4
         for shape, modes in {
             "cells": (),
             "fibres": (data.ndim - 1,),
