@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import tcbook
+from tcbook.model.layout import Group
+from tcbook.model.noise import is_uneven
 from tcbook.model.problem import Problem
 from tcbook.select.holdout import HoldOut
 from tcbook.simulate import Design, covers, repeat
@@ -117,3 +119,11 @@ def test_the_prior_counts_for_more_where_missing_fibres_share_their_misfit():
     multiple, default, plain = np.median(trials(trial, 3), axis=0)
     assert multiple > 1
     assert default < 0.9 * plain
+
+
+@pytest.mark.parametrize(("spread", "uneven"), [(0.025, False), (0.1, True)])
+def test_among_very_many_slices_only_differences_that_matter_count(spread, uneven):
+    rng, count = np.random.default_rng(0), 100_000
+    sizes = np.abs(rng.normal(size=(count, 50))) * rng.lognormal(0, spread, (count, 1))
+    group = Group((0,), slice(0, count), np.arange(count))
+    assert is_uneven(group, np.full(count, 50), sizes.sum(axis=1), sizes.ravel()) == uneven

@@ -13,6 +13,7 @@ from tcbook.model.layout import Group, Layout
 
 Array = np.ndarray
 ROUNDING_VARIANCE = 1e-26  # in data of unit size, a smaller residual variance is rounding error
+HARMLESS = 0.1  # weights that are off by a tenth lose a hundredth of the precision
 _SWEEPS = 2  # the modes' levels are nearly independent, so they settle at once
 
 
@@ -69,12 +70,15 @@ def is_uneven(group: Group, counts: Array, totals: Array, sizes: Array) -> bool:
     """Say whether a level for each slice has more evidence than one for all, given the slices' total sizes.
 
     The evidence is that of random effects on the residuals' sizes, whose squares heavy tails would rule.
-    The effects' variance is one more parameter, and costs the logarithm of the number of cells.
+    The effects' variance is one more parameter, and costs the logarithm of the number of cells. Among very
+    many slices even their leverages show, so differences too small to matter are not counted.
     """
     mean, counts = sizes.mean(), counts[group.rows]
     between = counts @ (totals / np.maximum(counts, 1) - mean) ** 2 / group.size
-    ratio = max(between / max(sizes @ sizes / len(sizes) - mean**2, 1e-12 * mean**2, 1e-300), 1)
-    return group.size * (ratio - 1 - math.log(ratio)) > math.log(len(sizes))
+    within = max(sizes @ sizes / len(sizes) - mean**2, 1e-12 * mean**2, 1e-300)
+    ratio = max(between / within, 1)
+    matters = between - within > counts.mean() * (HARMLESS / 2 * mean) ** 2
+    return bool(matters and group.size * (ratio - 1 - math.log(ratio)) > math.log(len(sizes)))
 
 
 def learn_levels(layout: Layout, cells: Array, squares: Array, information: Array) -> Noise:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcbook.model.noise import ROUNDING_VARIANCE, Noise, is_uneven, learn_levels
+from tcbook.model.noise import HARMLESS, ROUNDING_VARIANCE, Noise, is_uneven, learn_levels
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
@@ -49,7 +49,6 @@ def reweighted(solution: Solution) -> Solution:
         return solution
     else:
         noise = problem.evenly_weighted().noise
-    # Weights that are off by a tenth lose a hundredth of the precision.
-    if noise.is_even == problem.noise.is_even and np.log(noise.weights / problem.weights).std() < 0.1:
+    if noise.is_even == problem.noise.is_even and np.log(noise.weights / problem.weights).std() < HARMLESS:
         return solution
     return solve(solution.on(problem.with_noise(noise)), rough=True)
