@@ -64,7 +64,8 @@ class Elimination:
         self._coupling = (self._roots @ columns[: self._split].reshape(first, rank, kept)).reshape(-1, kept)
         complement = columns[self._split :] - self._coupling.T @ self._coupling
         np.einsum("iaib->iab", complement.reshape(kept // rank, rank, -1, rank))[:] += penalties[first:]
-        complement[np.diag_indices(kept)] += shift[first:].ravel()
+        # The shift allows for rounding in the blocks, but the columns may hold far larger terms.
+        complement[np.diag_indices(kept)] += shift[first:].ravel() + 1e-13 * columns[self._split :].diagonal()
         self._lower = np.linalg.cholesky(complement)
 
     def solve(self, right: Array) -> Array:
