@@ -135,6 +135,13 @@ def gram(matrix: Any) -> Array:
     return out
 
 
+def kalman_filter(correlations: Array, values: Array, share: float) -> tuple[Array, Array]:
+    """Return the mean and variance of a chain's signal at each value, given the values up to there."""
+    means, variances = np.empty((2, len(values)))
+    loops.kalman_filter(_doubles(correlations), _doubles(values), share, means, variances)
+    return means, variances
+
+
 @cache
 def _triangle(rank: int) -> tuple[Array, Array, Array]:
     first, second = np.triu_indices(rank)

@@ -207,6 +207,17 @@ def gram(bounds: Array, places: Array, entries: Array, out: Array) -> None:
 
 
 @_loop
+def kalman_filter(correlations: Array, values: Array, share: float, means: Array, variances: Array) -> None:
+    """Track an autoregression of variance ``share`` under white noise that makes up the rest of 1."""
+    mean, variance = 0.0, share
+    for n in range(len(values)):
+        mean, variance = correlations[n] * mean, share + correlations[n] ** 2 * (variance - share)
+        gain = variance / (variance + 1 - share)
+        mean, variance = mean + gain * (values[n] - mean), variance * (1 - gain)
+        means[n], variances[n] = mean, variance
+
+
+@_loop
 def normal_product(
     rows: Array, signs: Array, cells: Array, weights: Array, direction: Array, out: Array
 ) -> None:

@@ -52,6 +52,27 @@ class Layout:
         kept = np.concatenate([np.take(counts[group.modes], group.slices) for group in groups])
         return cls(observations.shape, tuple(groups), kept)
 
+    def with_slices(self, slices: dict[int, Array]) -> Layout:
+        """Return the layout in which some modes have rows for these slices, which include their own."""
+        groups, start = [], 0
+        for group in self.groups:
+            kept = slices.get(group.modes[0], group.slices)
+            groups.append(Group(group.modes, slice(start, start + len(kept)), kept))
+            start += len(kept)
+        layout = Layout(self.shape, tuple(groups), np.zeros(start, dtype=int))
+        layout.counts[layout.rows_of(self)] = self.counts
+        return layout
+
+    def rows_of(self, other: Layout) -> Array:
+        """Return the row here of each row of a layout with the same groups, or -1."""
+        return np.concatenate([self.rows_in(group.modes[0])[group.slices] for group in other.groups])
+
+    def rows_in(self, mode: int) -> Array:
+        """Return the row of each slice of a mode, or -1."""
+        group, rows = self.group(mode), np.full(self.shape[mode], -1, dtype=np.int32)
+        rows[group.slices] = np.arange(group.rows.start, group.rows.stop)
+        return rows
+
     @property
     def size(self) -> int:
         return len(self.counts)
@@ -91,12 +112,17 @@ class Layout:
     def cells(self, positions: Array) -> Array:
         """Turn positions into row numbers, with -1 for a slice that has no observation."""
         cells = np.empty(positions.shape, dtype=np.int32)
-        for group in self.groups:
-            rows = np.full(self.shape[group.modes[0]], -1, dtype=np.int32)
-            rows[group.slices] = np.arange(group.rows.start, group.rows.stop)
-            for mode in group.modes:
-                cells[:, mode] = rows.take(positions[:, mode])
+        for mode in range(self.order):
+            cells[:, mode] = self.rows_in(mode).take(positions[:, mode])
         return cells
+
+    def known_cells(self, positions: Array) -> tuple[Array, Array | None]:
+        """Return the row numbers of the cells whose slices all have rows, and a mask unless all do."""
+        cells = self.cells(positions)
+        if cells.min(initial=0) >= 0:
+            return cells, None
+        known = cells.min(axis=1) >= 0
+        return cells[known], known
 
     def totals(self, cells: Array, entries: Array) -> Array:
         """Add up the cells' entries in each row."""

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from tcbook.model.layout import Layout
+from tcbook.model.order import Order
 
 Array = np.ndarray
 _SCALE_UPDATES = 3  # each improves a bound that is valid throughout, and later ones change little
@@ -36,18 +37,27 @@ class Prior(NamedTuple):
         return cls(np.zeros((groups, rank)), blocks, covariance, precision * float(np.vdot(rows, rows)))
 
     @classmethod
-    def learned(cls, layout: Layout, rows: Array, spreads: Array) -> Prior:
+    def learned(cls, layout: Layout, rows: Array, spreads: Array, orders: tuple[Order, ...] = ()) -> Prior:
         """Learn the mean and covariance from rows that are themselves uncertain, by ``spreads``.
 
         Both are integrated out under a normal-Wishart law, so the cost pays for them too. That law is worth
         one row at zero for the mean, and one row for each component towards a diagonal covariance. Its
-        diagonal is learned, which leaves no unit in the prior.
+        diagonal is learned, which leaves no unit in the prior. Along an ordered mode, the rows are first made
+        independent of their neighbours.
         """
         rank, sizes = rows.shape[1], layout.sizes[:, None]
-        mean = layout.by_group(rows) / (sizes + 1)
-        centred = rows - layout.by_row(mean)
-        scatter = np.array([centred[group.rows].T @ centred[group.rows] for group in layout.groups])
-        scatter += layout.by_group(spreads) + mean[:, :, None] * mean[:, None, :]
+        mean, scatter = np.empty((len(sizes), rank)), np.empty((len(sizes), rank, rank))
+        worth, linked = sizes + 1.0, {order.mode: order for order in orders}
+        for number, group in enumerate(layout.groups):
+            white, ones, stiffness = rows[group.rows], np.ones(group.size), np.ones(group.size)
+            if order := linked.get(group.modes[0]):
+                white, ones, stiffness = order.whitening @ white, order.whitening @ ones, order.stiffness
+            worth[number] = ones @ ones + 1
+            mean[number] = ones @ white / worth[number]
+            centred = white - ones[:, None] * mean[number]
+            doubt = stiffness @ spreads[group.rows].reshape(group.size, -1)
+            scatter[number] = centred.T @ centred + doubt.reshape(rank, rank)
+        scatter += mean[:, :, None] * mean[:, None, :]
         own = np.einsum("gaa->ga", scatter)
         lengths = np.sqrt(own) + 1e-100
         units = lengths[:, :, None] * lengths[:, None, :]
@@ -61,7 +71,8 @@ class Prior(NamedTuple):
         degrees = np.arange(1, rank + 1) / 2
         cost = (
             (layout.sizes + rank) @ np.linalg.slogdet(posterior)[1]
-            + np.sum(2 * sizes * np.log(lengths) - rank * np.log(scales) + np.log(sizes + 1))
+            + np.sum(2 * sizes * np.log(lengths) - rank * np.log(scales) + np.log(worth))
+            + rank * sum(order.log_determinant for order in orders)
             - 2 * np.sum(gammaln(degrees + sizes / 2) - gammaln(degrees))
             + rows.size * math.log(math.pi)
         )

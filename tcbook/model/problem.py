@@ -12,6 +12,7 @@ from tcbook import kernels
 from tcbook.data.observations import Observations
 from tcbook.model.layout import Layout
 from tcbook.model.noise import Noise, Replicates
+from tcbook.model.order import Order
 from tcbook.model.prior import Prior
 
 Array = np.ndarray
@@ -30,6 +31,7 @@ class Problem:
     learned: bool = True  # the prior on the rows; else it is a plain ridge
     ridge: float = 1.0  # the weight of the prior against the cells, over what Bayes' rule gives it
     nonnegative: bool = False
+    orders: tuple[Order, ...] = ()
 
     @classmethod
     def of(cls, observations: Observations) -> Problem:
@@ -73,8 +75,21 @@ class Problem:
 
     def prior(self, rows: Array, spreads: Array) -> Prior:
         if self.learned:
-            return Prior.learned(self.layout, rows, spreads)
+            return Prior.learned(self.layout, rows, spreads, self.orders)
         return Prior.ridge(self.layout, rows)
+
+    def order_along(self, mode: int) -> Order | None:
+        return next((order for order in self.orders if order.mode == mode), None)
+
+    def with_orders(self, orders: tuple[Order, ...]) -> Problem:
+        """Give each slice of an ordered mode a row, in that order, whether or not it has a cell."""
+        layout = self.layout.with_slices({order.mode: order.slices for order in orders})
+        rows, levels = layout.rows_of(self.layout), np.ones(layout.size)
+        for old, new in zip(self.layout.groups, layout.groups, strict=True):
+            levels[new.rows] = np.exp(np.log(self.noise.levels[old.rows]).mean())
+        levels[rows] = self.noise.levels
+        noise = self.noise._replace(levels=levels)
+        return replace(self, layout=layout, cells=rows[self.cells], noise=noise, orders=orders)
 
     def with_noise(self, noise: Noise) -> Problem:
         """Scale uneven weights so that the weighted values have unit size, as a fixed ridge expects."""
@@ -98,6 +113,10 @@ class Problem:
             noise=self.noise._replace(weights=self.weights[chosen]),
             replicates=None,
         )
+
+    def without(self, hidden: Array) -> Problem:
+        """Leave out some of the cells, by number."""
+        return self.subset(np.bincount(hidden, minlength=len(self.values)) == 0)
 
     def contract(self, table: Array, mode: int, values: Array | None = None, valued: int = 0) -> Array:
         """Add up, in each slice of ``mode``, the cells' weights times their other rows of ``table``.

@@ -32,7 +32,7 @@ def solve(start: Solution, *, rough: bool = False) -> Solution:
             return current.amended(converged=True)
         # Sweeps cannot move a shared factor, nor tell the end of a narrow valley from its floor.
         affordable = spent + newton.cost < _NEWTON_BUDGET and (not rough or number > newton.cost)
-        stepping = shared or (slow and affordable)
+        stepping = shared or (slow and affordable and not problem.orders)  # its steps know no order
         crawling = slow and not stepping
         moved, foreseen = newton.step(current) if stepping else (_coasted(previous, current, run), 0.0)
         trial = _swept(moved, current.variance)
@@ -71,6 +71,16 @@ def warmed_up(start: Solution) -> Solution:
     for _ in range(2):  # enough to find the signal, and too few to fit the noise
         start = _swept(start, 0.1 * start.variance)
     return start
+
+
+def hurried(start: Solution, sweeps: int, variance: float) -> Solution:
+    """Make just so many sweeps, the first for noise of this variance. An average needs no convergence."""
+    previous = current = _swept(start, variance)
+    for number in range(1, sweeps):
+        progress.tick(current.rank)
+        # With no check on the score, more momentum than this can overshoot.
+        previous, current = current, _swept(_coasted(previous, current, 3 * (number > 3)), current.variance)
+    return current
 
 
 def _coasted(previous: Solution, current: Solution, run: int) -> Solution:

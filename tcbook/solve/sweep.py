@@ -7,10 +7,12 @@ import numpy as np
 from tcbook import kernels
 from tcbook.model.cp import Model
 from tcbook.model.noise import ROUNDING_VARIANCE
+from tcbook.model.order import Order
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
+_MOST_LINKED_STEPS = 20  # each reaches one row further into a gap
 
 
 def sweep(start: Solution, variance: float) -> Solution:
@@ -27,10 +29,14 @@ def sweep(start: Solution, variance: float) -> Solution:
     moments, entropy, first_order = kernels.moments(rows, spreads), 0.0, 0.0
     for group, mean, precision in zip(layout.groups, prior.mean, variance * prior.precision, strict=True):
         own, (blocks, pull) = rows[group.rows], start.regressions(moments, group)
-        ridged = blocks + precision
+        order = problem.order_along(group.modes[0])
+        ridged = blocks + (precision if order is None else order.stiffness[:, None, None] * precision)
         jitter = normal.jitter(ridged)
         roots = kernels.inverse_roots(ridged, jitter)
-        if len(group.modes) == 1:
+        if order is not None:
+            descent = pull - normal.times_blocks(blocks, own) - order.coupling @ (own - mean) @ precision
+            own += _linked_step(order, precision, blocks, roots, descent)
+        elif len(group.modes) == 1:
             descent = pull + precision @ mean - normal.times_blocks(ridged, own)
             if problem.nonnegative:
                 _descend_within_bounds(own, descent, ridged, jitter)
@@ -66,6 +72,15 @@ def _scored(solution: Solution, doubt: float, entropy: float) -> Solution:
     if solution.rank == 0:
         return solution.amended(score=misfit, parameters=0.0)
     return solution.amended(score=misfit + problem.ridge * (solution.prior.cost - entropy))
+
+
+def _linked_step(order: Order, precision: Array, blocks: Array, roots: Array, descent: Array) -> Array:
+    """Move all the rows of an ordered mode at once, since each pulls on its neighbours."""
+
+    def product(direction: Array) -> Array:
+        return normal.times_blocks(blocks, direction) + order.coupling @ direction @ precision
+
+    return normal.conjugate_gradients(product, roots.mT @ roots, descent, 1e-3, _MOST_LINKED_STEPS).solution
 
 
 def _descend_within_bounds(rows: Array, descent: Array, blocks: Array, jitter: Array) -> None:
