@@ -5,7 +5,7 @@ from types import ModuleType
 
 from tcbook.completion import Completion, Residuals
 from tcbook.data.observations import Observations
-from tcbook.estimate import Estimate, Interval
+from tcbook.estimate import Estimate, Interval, Prediction
 from tcbook.fitting import complete, load
 from tcbook.select.search import RankCurve
 from tcbook.summary import Summary
@@ -15,6 +15,7 @@ __all__ = [
     "Estimate",
     "Interval",
     "Observations",
+    "Prediction",
     "RankCurve",
     "Residuals",
     "Summary",

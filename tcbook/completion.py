@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Hashable
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ from tcbook import storage
 from tcbook.data import containers
 from tcbook.data.coefficients import read_coefficients
 from tcbook.data.labels import Axes
-from tcbook.data.observations import Observations
-from tcbook.estimate import Estimate, Interval, check_confidence_level
+from tcbook.data.observations import MAX_CELLS, Observations
+from tcbook.estimate import Estimate, Prediction, check_confidence_level
 from tcbook.infer import projection
 from tcbook.infer.inference import Inference, Numbers
-from tcbook.predict.calibration import Calibration
+from tcbook.predict import best
+from tcbook.predict.predictor import Options, Plan, Predictor, make_plan
+from tcbook.predict.single import SingleFit
 from tcbook.progress import showing
 from tcbook.select import connectivity, rivals
 from tcbook.select.search import RankCurve
@@ -48,16 +50,12 @@ class Residuals(NamedTuple):
     standardized: Array
 
 
-def _inference_for(fitted: Fitted) -> Inference:
-    return Inference(fitted, rivals.rivals(fitted), connectivity.unjoined_parts(fitted.solution))
-
-
 class Completion:
     """A fitted tensor with error bars, as `complete` and `load` return it.
 
-    The covariance is computed on first use, then kept. An ``index`` is an integer array of shape
-    (m, order), a tuple of arrays as ``np.nonzero`` gives, or a DataFrame of labels; None means every cell.
-    A ``mode`` is a position or a name. The methods' examples use the ``fit`` of the example below.
+    The covariance and the average of fits are computed on first use, then kept. An ``index`` is an integer
+    array of shape (m, order), a tuple of arrays as ``np.nonzero`` gives, or a DataFrame of labels; None means
+    every cell. A ``mode`` is a position or a name. The methods' examples use the ``fit`` of the one below.
 
     Attributes
     ----------
@@ -84,26 +82,46 @@ class Completion:
         observations: Observations,
         fitted: Fitted,
         rank_curve: RankCurve | None,
+        plan: Plan | Options,
         progress: bool | None = None,
     ) -> None:
         self.observations, self.rank_curve = observations, rank_curve
         self.rank, self.converged = fitted.rank, fitted.converged
         self._fitted, self._labels, self._progress = fitted, observations.labels, progress
+        self._plan, self._single = plan, SingleFit(fitted)
 
     @cached_property
     def _inference(self) -> Inference:
         with showing("Standard errors", self._progress):
-            return _inference_for(self._fitted)
+            return Inference(self._fitted, rivals.rivals(self._fitted), self._parts)
 
     @cached_property
-    def _calibration(self) -> Calibration:
-        return Calibration(self._fitted)
+    def _predictor(self) -> Predictor:
+        if isinstance(self._plan, Plan):
+            return Predictor(self._single, self._plan)
+        with showing("Looking for order and misfit", self._progress):
+            return Predictor(self._single, make_plan(self._fitted, self.observations, self._plan))
+
+    @property
+    def _is_averaged(self) -> bool:
+        """Say whether the best estimate of a cell differs from the model of the factors."""
+        return self.rank_curve is not None and self._predictor.plan.average is not None
 
     @cached_property
     def _summary(self) -> Summary:
-        inference = self._inference
+        inference, predictor = self._inference, self._predictor
         with showing("Checking the fit", self._progress):
-            return summarize(self.observations, inference, self._calibration, self.rank_curve)
+            return summarize(self.observations, inference, predictor, self.rank_curve)
+
+    def _undetermined(self, positions: Array) -> Array:
+        """Mark the cells that a single fit leaves free, or that lie between the parts of an averaged one."""
+        if self._predictor.plan.average is None:
+            return self._inference.undetermined(positions)
+        return best.between_parts(self._fitted, self._parts, positions)
+
+    @cached_property
+    def _parts(self) -> Array | None:
+        return connectivity.unjoined_parts(self._fitted.solution)
 
     def _estimate(self, numbers: Numbers, axes: Axes, *, signed: bool = False) -> Estimate:
         minimum = -np.inf if signed else self._fitted.minimum
@@ -117,8 +135,9 @@ class Completion:
     def entries(self, index: Any = None) -> Estimate:
         """Estimate the noise-free cells.
 
-        A cell in a slice with no observation is NaN. Any cell that the data do not determine has an
-        infinite standard error.
+        With a given rank, these are the cells of `factor` and `weights`. With the rank chosen they are the
+        best estimate, as in `impute`, and its gap to that model is added to the standard error. A cell
+        that the data do not determine has an infinite standard error, and in an empty slice is NaN.
 
         Examples
         --------
@@ -127,7 +146,10 @@ class Completion:
         ((2,), (12, 10, 8))
         """
         positions, axes = self._locate(index)
-        return self._estimate(self._inference.entries(positions), axes)
+        numbers = self._inference.entries(positions)
+        return self._estimate(
+            best.entries(numbers, self._predictor, positions) if self._is_averaged else numbers, axes
+        )
 
     def factor(self, mode: Hashable) -> Estimate:
         """Estimate a mode's (size, rank) factor, with columns of length 1.
@@ -176,6 +198,9 @@ class Completion:
     def linear(self, coefficients: ArrayLike, index: Any = None) -> Estimate:
         """Estimate ``sum(coefficients * cells)``, such as a mean, a total or a contrast.
 
+        The cells are those of `entries`, without noise. For a total of what was or would have been
+        measured, use `draws`.
+
         Parameters
         ----------
         coefficients : array_like
@@ -192,48 +217,77 @@ class Completion:
         """
         positions, cells = self._locate(index)
         matrix, axes = read_coefficients(coefficients, cells)
+        if self._is_averaged:
+            return self._estimate(
+                best.sums(self._inference, self._predictor, matrix, positions), axes, signed=True
+            )
         return self._estimate(self._inference.sums(matrix, positions), axes, signed=True)
 
-    def prediction_interval(self, index: Any = None, *, confidence_level: float = 0.95) -> Interval:
-        """Return an interval for a new, noisy measurement of each cell.
+    def prediction_interval(self, index: Any = None, *, confidence_level: float = 0.95) -> Prediction:
+        """Return a prediction and an interval for a new, noisy measurement of each cell.
 
-        It covers at the stated rate on average over cells that resemble the observed ones, also when the
-        data is only roughly low-rank. It fails for values that are missing because of their size, as under
-        a detection limit.
+        It covers at the stated rate on average over holes, also when the data is only roughly low-rank. It
+        fails for values that are missing because of their size, as under a detection limit. If no
+        measurement is negative, neither is any prediction or bound.
 
         Examples
         --------
-        >>> bool((fit.prediction_interval().high > fit.entries().value).all())
-        True
+        >>> low, high = fit.prediction_interval()
+        >>> print(f"{np.mean(high - low):.1f}")
+        0.4
         """
-        level = check_confidence_level(confidence_level)
+        level, predictor = check_confidence_level(confidence_level), self._predictor
         positions, axes = self._locate(index)
-        centres, unknown = self._fitted.values(positions), self._inference.undetermined(positions)
         with showing("Calibrating", self._progress):
-            half_widths = self._calibration.half_widths(positions, level)
-        ends = (np.where(unknown, side * np.inf, centres + side * half_widths) for side in (-1, 1))
-        return Interval(*(axes.wrap(end.reshape(axes.shape)) for end in ends))
+            values, half_widths = predictor.intervals(positions, level)
+        unknown = self._undetermined(positions) | np.isnan(values)
+        low, high = (np.where(unknown, side * np.inf, values + side * half_widths) for side in (-1, 1))
+        return Prediction.on(axes, values, np.maximum(low, predictor.plan.floor), high)
 
-    def impute(self) -> Any:
+    def impute(self, index: Any = None) -> Any:
         """Return the data with its holes filled, in the kind of container that it came in.
 
-        Replicates give their mean. A table gives a Series with a MultiIndex. A slice with no observation
-        stays NaN.
+        Where the data is only roughly low-rank, the fills come from an average of fits and from neighbours
+        along ordered modes. Replicates give their mean. A table gives a Series with a MultiIndex. A slice
+        with no observation stays NaN, unless its mode is ordered. With an ``index``, only those cells are
+        returned, as by `entries`.
 
         Examples
         --------
-        >>> bool(np.isfinite(fit.impute()).all())
-        True
+        >>> fit.impute().shape, fit.impute([[0, 0, 0], [3, 1, 4]]).shape
+        ((12, 10, 8), (2,))
         """
-        observations, shape = self.observations, self.observations.shape
-        positions, _ = self._locate(None)
-        places = np.ravel_multi_index(tuple(observations.index.T), shape)
-        counts = np.bincount(places, minlength=math.prod(shape))
-        filled = self._fitted.values(positions)
-        np.divide(np.bincount(places, observations.values, len(counts)), counts, out=filled, where=counts > 0)
-        if observations.symmetric:
-            filled = filled[np.ravel_multi_index(tuple(positions.T), shape)]
-        return self._labels.like_input(filled.reshape(shape))
+        positions, axes = self._locate(index)
+        filled = self.observations.means(None if index is None else positions)
+        np.copyto(filled, self._predictor.values(positions), where=np.isnan(filled))
+        return self._labels.like_input(filled.reshape(axes.shape)) if index is None else axes.wrap(filled)
+
+    def draws(self, count: int, index: Any = None, *, rng: int | np.random.Generator | None = 0) -> Any:
+        """Return ``count`` completed data sets, along a new first axis: measurements kept, holes drawn.
+
+        The holes of one draw err together as held-out cells do. So the spread over the draws of a total, a
+        peak or any other result is an honest interval for it. A cell that the data do not determine is NaN.
+
+        Examples
+        --------
+        >>> totals = fit.draws(1000).sum(axis=(1, 2, 3))
+        >>> print(f"{totals.mean():.0f} ± {2 * totals.std():.0f}")
+        21 ± 6
+        """
+        if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"count must be a positive integer, the number of data sets, not {count!r}.")
+        positions, axes = self._locate(index)
+        if int(count) * len(positions) > MAX_CELLS:
+            raise ValueError(
+                f"{count:,} draws of {len(positions):,} cells exceed the limit of {MAX_CELLS:,} numbers. "
+                "Pass an index of the cells that you need, or draw in batches with different values of rng."
+            )
+        measured, predictor = self.observations.means(None if index is None else positions), self._predictor
+        holes = np.flatnonzero(np.isnan(measured))
+        holes, drawn = holes[~self._undetermined(positions[holes])], np.tile(measured, (count, 1))
+        with showing("Drawing", self._progress):
+            drawn[:, holes] = predictor.draws(positions[holes], int(count), np.random.default_rng(rng))
+        return axes.stacked("draw", count).wrap(drawn.reshape(count, *axes.shape))
 
     def project(self, new_data: Any, mode: Hashable = 0) -> Estimate:
         """Estimate the rows of new slices along ``mode``, on the scale of ``factor(mode)``.
@@ -248,7 +302,7 @@ class Completion:
         """
         number = self.observations.mode_number(mode)
         new = containers.new_slices(new_data, self.observations, number)
-        numbers = projection.project(self._inference, self._calibration.estimate.noise, new, number)
+        numbers = projection.project(self._inference, self._single.estimate.noise, new, number)
         return self._estimate(numbers, new.labels.for_factor(number, self.rank))
 
     def residuals(self) -> Residuals:
@@ -260,7 +314,7 @@ class Completion:
         >>> np.allclose(found.fitted + found.raw, fit.observations.values)
         True
         """
-        raw, left_out, standardized = self._calibration.residuals()
+        raw, left_out, standardized = self._single.residuals()
         return Residuals(self.observations.values - raw, raw, left_out, standardized)
 
     def noise_level(self, index: Any = None) -> Any:
@@ -274,7 +328,7 @@ class Completion:
         array([0.1])
         """
         positions, axes = self._locate(index)
-        return axes.wrap(self._calibration.noise_levels(positions).reshape(axes.shape))
+        return axes.wrap(self._single.noise_levels(positions).reshape(axes.shape))
 
     def summary(self) -> Summary:
         """Describe the fit, and say in plain words what limits trust in it.
@@ -304,6 +358,8 @@ class Completion:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one file, which `load` reads. The file contains the observed data.
 
+        It also keeps the average of fits, which is computed now if it has not been yet.
+
         Examples
         --------
         >>> import pathlib, tempfile
@@ -312,7 +368,9 @@ class Completion:
         ...     tcbook.load(path).rank
         2
         """
-        storage.write(path, storage.Contents(self.observations, self._fitted, self.rank_curve))
+        storage.write(
+            path, storage.Contents(self.observations, self._fitted, self.rank_curve, self._predictor.plan)
+        )
 
     def __repr__(self) -> str:
         return f"Completion(shape={self.observations.shape}, rank={self.rank}, converged={self.converged})"

@@ -31,6 +31,45 @@ class Interval(NamedTuple):
     high: Any
 
 
+class Prediction(Interval):
+    """An interval for new measurements. It unpacks as ``low, high``, and ``value`` is the prediction.
+
+    Examples
+    --------
+    >>> prediction = fit.prediction_interval([[3, 1, 4]])
+    >>> low, high = prediction
+    >>> print(f"{low[0]:.1f} < {prediction.value[0]:.1f} < {high[0]:.1f}")
+    -0.8 < -0.6 < -0.4
+    """
+
+    value: Any
+    _axes: Axes
+
+    @classmethod
+    def on(cls, axes: Axes, value: NDArray, low: NDArray, high: NDArray) -> Prediction:
+        """Give flat arrays the shape and the labels of some cells.
+
+        :meta private:
+        """
+        value, low, high = (axes.wrap(array.reshape(axes.shape)) for array in (value, low, high))
+        self = cls(low, high)
+        self.value, self._axes = value, axes
+        return self
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a long pandas table: the label columns, then ``value``, ``low`` and ``high``.
+
+        Examples
+        --------
+        >>> fit.prediction_interval([[3, 1, 4]]).to_frame().round(1)
+           mode_0  mode_1  mode_2  value  low  high
+        0       3       1       4   -0.6 -0.8  -0.4
+        """
+        return self._axes.table(
+            value=np.asarray(self.value), low=np.asarray(self.low), high=np.asarray(self.high)
+        )
+
+
 def check_confidence_level(level: float) -> float:
     """Return `level` as a float, or explain why it is not a confidence level."""
     if not isinstance(level, Real):

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -11,7 +12,9 @@ from tcbook import storage
 from tcbook.completion import Completion
 from tcbook.data.checks import Symmetric
 from tcbook.data.containers import as_observations
+from tcbook.data.observations import Observations
 from tcbook.model.problem import Problem
+from tcbook.predict.predictor import Options, orderable_modes
 from tcbook.progress import showing
 from tcbook.select.selection import select
 from tcbook.solve.fitted import Fitted, standard_form
@@ -26,6 +29,7 @@ def complete(
     *,
     symmetric: Symmetric | None = None,
     nonnegative: bool = False,
+    ordered: Any = "auto",
     ridge: float | Literal["auto"] = "auto",
     noise: Literal["auto", "constant"] = "auto",
     rng: int | np.random.Generator | None = 0,
@@ -45,10 +49,14 @@ def complete(
         of such groups. By default it is taken from the `Observations`; an array is general.
     nonnegative : bool, optional
         Keep every factor entry at or above zero.
+    ordered : "auto", mode or sequence of modes, optional
+        The modes along which neighbouring slices are alike, by position or by name. Predictions then borrow
+        from neighbours, and from slices one period away, and fill empty slices. "auto" lets the evidence
+        decide, and ``()`` means none. Labels that are numbers or dates give the order and the spacing.
     ridge : "auto" or float, optional
         "auto" learns a mean and a covariance for each factor's rows, and shrinks the rows towards them. A
         number asks for a plain penalty on the size of the factors, as a multiple of the one that Bayes' rule
-        gives for the estimated noise. 0 turns it off.
+        gives for the estimated noise. 0 turns it off. With a number, predictions come from that one fit.
     noise : "auto" or "constant", optional
         "auto" learns a noise level for each slice, and weights the fit if the evidence supports that.
         The standard errors allow for uneven noise under either choice.
@@ -72,6 +80,7 @@ def complete(
     observations = as_observations(data, symmetric)
     problem = Problem.of(observations)
     _check_size(problem, rank)
+    modes, generator = _ordered_modes(ordered, observations, ridge), np.random.default_rng(rng)
     rank = None if rank is None else int(rank)
     with showing("Fitting", progress):
         solution, curve = select(
@@ -80,9 +89,11 @@ def complete(
             nonnegative=bool(nonnegative),
             ridge=None if isinstance(ridge, str) else float(ridge),
             reweight=noise == "auto",
-            rng=np.random.default_rng(rng),
+            rng=generator,
         )
-    return Completion(observations, Fitted(standard_form(solution), rank or solution.rank), curve, progress)
+    options = Options(modes, rank is not None, noise == "auto", int(generator.integers(2**63)))
+    fitted = Fitted(standard_form(solution), rank or solution.rank)
+    return Completion(observations, fitted, curve, options, progress)
 
 
 def load(path: str | os.PathLike[str]) -> Completion:
@@ -107,6 +118,27 @@ def _check_options(rank: Any, ridge: Any, noise: Any) -> None:
         raise ValueError(f'ridge must be "auto" or a number from 0 up, not {ridge!r}.')
     if not (isinstance(noise, str) and noise in ("auto", "constant")):
         raise ValueError(f'noise must be "auto" or "constant", not {noise!r}. Its level is learned.')
+
+
+def _ordered_modes(ordered: Any, observations: Observations, ridge: Any) -> tuple[int, ...] | None:
+    if isinstance(ordered, str) and ordered == "auto":
+        return None
+    if ordered is None or isinstance(ordered, bool):
+        raise ValueError(
+            f'ordered must be "auto", () for none, or the modes, such as (1, 2), not {ordered!r}.'
+        )
+    listed = ordered if isinstance(ordered, Iterable) and not isinstance(ordered, str) else [ordered]
+    modes = tuple(sorted({observations.mode_number(mode) for mode in listed}))
+    if refused := [mode for mode in modes if mode not in orderable_modes(observations)]:
+        raise ValueError(
+            f"{observations.labels.name(refused[0])} cannot be ordered: it is symmetric with another, or "
+            "has more slices than there are values. Leave it out of ordered."
+        )
+    if modes and not isinstance(ridge, str):
+        raise ValueError(
+            'An order is part of the learned prior, which a numeric ridge turns off. Use ridge="auto".'
+        )
+    return modes
 
 
 def _check_size(problem: Problem, rank: int | None) -> None:

@@ -15,6 +15,8 @@ from tcbook.data.observations import Observations
 from tcbook.model.cp import Model
 from tcbook.model.noise import Noise, learn_levels
 from tcbook.model.problem import Problem
+from tcbook.predict import saving
+from tcbook.predict.predictor import Plan
 from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solution import Solution
@@ -26,11 +28,12 @@ class Contents(NamedTuple):
     observations: Observations
     fitted: Fitted
     rank_curve: RankCurve | None
+    plan: Plan
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Write the file whole or not at all."""
-    observations, fitted, curve = contents
+    observations, fitted, curve, plan = contents
     solution, problem = fitted.solution, fitted.solution.problem
     settings = {
         "symmetric": observations.symmetric,
@@ -56,6 +59,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         },
         **({} if curve is None else {"rank_curve": np.array(curve)}),
         **observations.labels.to_arrays(),
+        **saving.to_arrays(plan),
     }
     target = Path(path).resolve()
     with tempfile.TemporaryDirectory(prefix=f"{target.name}.", dir=target.parent) as folder:
@@ -76,7 +80,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
             version = int(arrays["tcbook_format"])
             if version <= FORMAT_VERSION:
                 return _restore(arrays)
-        except (zipfile.BadZipFile, EOFError, OSError, KeyError, ValueError) as error:
+        except (zipfile.BadZipFile, EOFError, OSError, LookupError, ValueError) as error:
             raise ValueError(damaged) from error
     raise ValueError(
         f"{path} has format {version}, from a newer tcbook; this one reads up to format {FORMAT_VERSION}. "
@@ -107,7 +111,8 @@ def _restore(arrays: dict[str, np.ndarray]) -> Contents:
     if "rank_curve" in arrays:
         curve = RankCurve(arrays["rank_curve"][0].astype(int), *arrays["rank_curve"][1:])
     solution = solution.amended(converged=settings["converged"])
-    return Contents(observations, Fitted(solution, settings["rank"]), curve)
+    plan = saving.from_arrays(arrays, solution) if "predictor" in arrays else Plan()
+    return Contents(observations, Fitted(solution, settings["rank"]), curve, plan)
 
 
 def _from_format_1(problem: Problem, model: Model, weights: np.ndarray | None) -> Solution:

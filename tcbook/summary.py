@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tcbook.data.observations import Observations
+from tcbook.data.spacing import spacing
 from tcbook.infer.inference import Inference
-from tcbook.predict.calibration import Calibration
+from tcbook.predict.predictor import Predictor
+from tcbook.predict.report import Errors, held_out_errors
 from tcbook.select import rivals, search
 
 Array = np.ndarray
@@ -61,7 +63,7 @@ class Summary:
 
 
 def summarize(
-    observations: Observations, inference: Inference, calibration: Calibration, curve: search.RankCurve | None
+    observations: Observations, inference: Inference, predictor: Predictor, curve: search.RankCurve | None
 ) -> Summary:
     solution = inference.solution
     problem, scale = solution.problem, solution.problem.scale
@@ -78,23 +80,46 @@ def summarize(
         + ", for a learned prior" * problem.learned
         + ", with non-negative factors" * problem.nonnegative,
         "weights": "equal" if problem.noise.is_even else "by the noise level of each slice",
-        "size of the data": f"{scale * _size(problem.values):.2g} (root mean square, as are the errors)",
-        "error in sample": f"{_size(inference.fitted.residuals()):.2g}",
-        "error on left-out cells": f"{calibration.held_out_error():.2g}",
+        "size of the data": f"{_rounded(scale * _size(problem.values))} "
+        "(root mean square, as are the errors)",
+        "error in sample": _rounded(_size(inference.fitted.residuals())),
     }
-    if calibration.holdout.fibres:
-        facts["error on left-out fibres"] = f"{calibration.held_out_error(fibres=True):.2g}"
+    errors = held_out_errors(predictor)
+    facts |= _about_predictions(observations, predictor, errors)
     if not solution.exact:
         facts["worst-fitting slices"] = _worst_slices(observations, inference)
     cautions = [
-        *_about_the_fit(inference, calibration),
+        *_about_the_fit(inference, errors["cells"].ours),
         *_about_the_search(inference, curve),
-        *_about_the_holes(observations, inference),
-        *_about_the_fibres(observations, calibration),
+        *_about_the_holes(observations, inference, predictor),
+        *_about_the_dates(observations),
+        *_about_the_fibres(observations, predictor),
     ]
     return Summary(
         f"Completion of a {' × '.join(map(str, observations.shape))} tensor", facts, tuple(cautions)
     )
+
+
+def _about_predictions(
+    observations: Observations, predictor: Predictor, errors: dict[str, Errors]
+) -> dict[str, str]:
+    (_, orders, average), name = predictor.plan, observations.labels.name
+    found = [name(each.mode) + f" (period {each.period})" * (each.period_likeness > 0) for each in orders]
+    facts = {"ordered modes": ", ".join(found) or "none", "predictions": "from this fit"}
+    if average is not None:
+        rank = max(member.rows.shape[1] for member in average.members)
+        facts["predictions"] = f"from an average of {len(average.members)} fits, of rank up to {rank}"
+    for holes, (ours, means, line, mode) in errors.items():
+        facts[f"error on left-out {holes}"] = _rounded(ours)
+        plain = f"{_rounded(means)} by slice means"
+        facts[f"baselines on those {holes}"] = plain + (
+            f", {_rounded(line)} by interpolation along {name(mode)}" if orders else ""
+        )
+    return facts
+
+
+def _rounded(size: float) -> str:
+    return f"{float(f'{size:.2g}'):g}"
 
 
 def _size(entries: Array) -> float:
@@ -109,12 +134,12 @@ def _worst_slices(observations: Observations, inference: Inference) -> str:
         found += [(errors[row], group.modes[0], group.slices[row]) for row in np.argsort(-errors)[:3]]
     labels = observations.labels
     return ", ".join(
-        f"{labels.name(mode)} {labels.label(mode, place)} ({problem.scale * error:.2g})"
+        f"{labels.name(mode)} {labels.label(mode, place)} ({_rounded(problem.scale * error)})"
         for error, mode, place in sorted(found, reverse=True)[:3]
     )
 
 
-def _about_the_fit(inference: Inference, calibration: Calibration) -> Iterator[str]:
+def _about_the_fit(inference: Inference, left_out_error: float) -> Iterator[str]:
     solution, supported = inference.solution, len(inference.supported)
     problem = solution.problem
     if not solution.converged:
@@ -132,7 +157,7 @@ def _about_the_fit(inference: Inference, calibration: Calibration) -> Iterator[s
         )
     if not inference.covariance.is_reliable:
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
-    has_structure, higher = rivals.further_components(solution, calibration.holdout)
+    has_structure, higher = rivals.further_components(solution)
     if has_structure:
         yield (
             "The residuals still have low-rank structure. Confidence intervals leave that misfit out, and "
@@ -140,7 +165,7 @@ def _about_the_fit(inference: Inference, calibration: Calibration) -> Iterator[s
         )
     if higher:
         yield f"A higher rank predicts left-out data better. Try {higher}."
-    if calibration.held_out_error() > 0.8 * problem.scale:
+    if left_out_error > 0.8 * problem.scale:
         yield "The fit predicts little of the data. Noise dominates, or the cells are too few for the signal."
     if (ratio := len(problem.values) / problem.layout.parameters(solution.rank)) < 4:
         yield f"There are only {ratio:.1f} cells for each parameter. Below 4, intervals may be too short."
@@ -151,8 +176,8 @@ def _about_the_search(inference: Inference, curve: search.RankCurve | None) -> I
         yield "The search stopped at the highest rank that it tries for these cells."
 
 
-def _about_the_fibres(observations: Observations, calibration: Calibration) -> Iterator[str]:
-    if not (fibres := calibration.holdout.fibres):
+def _about_the_fibres(observations: Observations, predictor: Predictor) -> Iterator[str]:
+    if not (fibres := predictor.source.holdout.fibres):
         return
     count = min(fibres.values())
     yield (
@@ -163,7 +188,22 @@ def _about_the_fibres(observations: Observations, calibration: Calibration) -> I
     )
 
 
-def _about_the_holes(observations: Observations, inference: Inference) -> Iterator[str]:
+def _about_the_dates(observations: Observations) -> Iterator[str]:
+    labels = observations.labels
+    for mode in range(observations.order):
+        slices, places, regular, dated = spacing(labels, mode)
+        if regular and dated and len(gaps := np.flatnonzero(np.diff(places) > 1)):
+            ends = (
+                " and ".join(labels.label(mode, place) for place in slices[gap : gap + 2]) for gap in gaps[:3]
+            )
+            yield (
+                f"{labels.name(mode)} skips dates between {', between '.join(ends)}"
+                + f", and in {len(gaps) - 3:,} more places" * (len(gaps) > 3)
+                + ". To have them filled, add them to the data with no values."
+            )
+
+
+def _about_the_holes(observations: Observations, inference: Inference, predictor: Predictor) -> Iterator[str]:
     layout, labels, rank = inference.solution.problem.layout, observations.labels, inference.solution.rank
 
     def listed(mode: int, places: Array) -> str:
@@ -173,9 +213,12 @@ def _about_the_holes(observations: Observations, inference: Inference) -> Iterat
     for group in sorted(layout.groups, key=lambda group: group.modes):
         mode = group.modes[0]
         if len(empty := np.setdiff1d(np.arange(layout.shape[mode]), group.slices)):
-            yield f"Nothing is observed in {listed(mode, empty)}. Those cells are unknown."
+            filled = predictor.source.problem.order_along(mode) is not None
+            fate = "are predicted from other slices, and have no factor row" if filled else "are unknown"
+            yield f"Nothing is observed in {listed(mode, empty)}. Those cells {fate}."
         if len(thin := group.slices[layout.counts[group.rows] < rank]):
-            yield f"There are fewer cells than components in {listed(mode, thin)}. Holes there are unknown."
+            fate = "are unknown" if predictor.plan.average is None else "lean on other slices"
+            yield f"There are fewer cells than components in {listed(mode, thin)}. Holes there {fate}."
     if len(inference.supported) and np.isinf(inference.covariance.of_log_strengths().variance).any():
         yield (
             "Other factors fit the observed cells just as well: too few observations link some parts of the "

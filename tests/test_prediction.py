@@ -10,7 +10,7 @@ from tests.benchmarks.problems import GENERAL, hide, real_data
 
 def inside(fit, values, index=None, level=0.95):
     low, high = fit.prediction_interval(index, confidence_level=level)
-    return (low < values) & (values < high) & np.isfinite(high)
+    return (low <= values) & (values <= high) & np.isfinite(high)
 
 
 @pytest.mark.parametrize(("name", "fibres"), [("IL-2", False), ("serology", False), ("serology", True)])

@@ -24,6 +24,15 @@ def labelled_fit():
     return tcbook.complete(data.where(data.site != "c"))
 
 
+def averaged_fit():
+    """Smooth counts of no low rank, with lost fibres, and dates that are out of order and skip a day."""
+    rng, (site, day, hour) = np.random.default_rng(0), np.indices((5, 22, 10))
+    counts = rng.poisson(100 * np.exp(np.sin(hour * (0.3 + site / 9) + day / 6))).astype(float)
+    counts[rng.random((5, 22)) < 0.2], counts[rng.random(counts.shape) < 0.2], counts[:, 9] = [np.nan] * 3
+    labels = {"site": list("abcde"), "day": pd.date_range("2020-01-01", periods=22), "hour": np.arange(10)}
+    return tcbook.complete(xr.DataArray(counts, labels).drop_isel(day=4).roll(day=3, roll_coords=True))
+
+
 def answers(fit):
     estimates = [fit.entries(), fit.weights(), *map(fit.factor, range(3))]
     ends = [end for estimate in estimates for end in estimate.confidence_interval()]
@@ -39,6 +48,7 @@ def answers(fit):
             Design((9, 8, 7), 2, 0.8, factors="sparse").draw().observations, 2, nonnegative=True
         ),
         lambda: tcbook.complete(Design((9, 8, 7), 2, 0.8).draw().observations, 2, ridge=0),
+        averaged_fit,
         lambda: tcbook.complete(Design((9, 8, 7), 0, 0.8).draw().observations),
     ],
 )
@@ -68,6 +78,25 @@ def test_a_file_of_each_format_opens_whole(version):
     assert fit.factor("day").value.day[1] == np.datetime64("2020-01-02")
     assert fit.rank_curve.rank[0] == 0
     assert fit.summary().facts["weights"] != "equal"
+
+
+def test_a_saved_average_opens_with_its_values():
+    fit, saved = (
+        tcbook.load(FIXTURES / "format-2-average.npz"),
+        np.load(FIXTURES / "format-2-average-answers.npz"),
+    )
+    assert_allclose(fit.impute(), saved["impute"], rtol=1e-9)
+    assert_allclose(fit.entries().value, saved["entries"], rtol=1e-9)
+    assert fit.summary().facts["ordered modes"].endswith("day, hour")
+    assert np.isfinite(fit.prediction_interval().high).all()
+
+
+@pytest.mark.parametrize("key", ["member_0", "average_levels", "order_1"])
+def test_an_average_that_does_not_match_its_data_is_refused(tmp_path, key):
+    arrays = dict(np.load(FIXTURES / "format-2-average.npz"))
+    np.savez(tmp_path / "fit.npz", **arrays | {key: arrays[key][:-1]})
+    with pytest.raises(ValueError, match="damaged"):
+        tcbook.load(tmp_path / "fit.npz")
 
 
 def test_replicates_saved_in_format_1_keep_their_fit(tmp_path):

@@ -51,6 +51,11 @@ def sort_rows(index: NDArray, values: NDArray, shape: tuple[int, ...]) -> tuple[
     return index.take(order, axis=0), values
 
 
+def numbered(index: NDArray, shape: tuple[int, ...]) -> NDArray:
+    """Number the distinct rows from 0."""
+    return np.unique_inverse(_keys(index, shape)).inverse_indices
+
+
 def precision(dtype: np.dtype) -> float:
     """Return the relative gap that rounding explains: the last third of the digits."""
     if dtype.kind != "f":

@@ -192,13 +192,17 @@ class Axes:
     shape : tuple of int
         The result's shape.
     positions : ndarray of shape (m, order), optional
-        The cells, when the only dimension runs over a list of them.
+        The cells, when the last dimension runs over a list of them.
     """
 
     labels: Labels
     dimensions: tuple[int | str, ...]
     shape: tuple[int, ...]
     positions: NDArray | None = None
+
+    def stacked(self, name: str, count: int) -> Axes:
+        """Describe ``count`` such results along a new first dimension."""
+        return Axes(self.labels, (name, *self.dimensions), (count, *self.shape), self.positions)
 
     def wrap(self, array: NDArray) -> Any:
         """Return a DataArray if the data was one, otherwise the array or scalar."""
@@ -209,7 +213,7 @@ class Axes:
 
         names = self._names()
         if self.positions is not None:
-            cells = {name: (names[0], column) for name, column in self._columns()}
+            cells = {name: (names[-1], column) for name, column in self._columns()}
             return xr.DataArray(array, coords=cells, dims=names)
         absent = [name for name in source.dims if name not in names]
         kept = source.to_dataset().drop_dims(absent).copy(deep=True).coords

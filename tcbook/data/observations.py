@@ -275,6 +275,30 @@ class Observations:
         """
         return cells.canonical(positions, self._groups)
 
+    def means(self, positions: NDArray | None = None) -> NDArray[np.float64]:
+        """Return the mean measurement of each cell, or NaN. None means every cell, in C order.
+
+        Examples
+        --------
+        >>> twice = Observations([[0, 0, 0], [0, 0, 0]], [1.0, 2.0], (2, 2, 2))
+        >>> twice.means(twice.positions([[0, 0, 0], [1, 0, 0]]))
+        array([1.5, nan])
+        """
+        if positions is None and self.symmetric:
+            positions = self.positions(None)
+        if positions is None:
+            own, wanted, count = (
+                np.ravel_multi_index(tuple(self._index.T), self.shape),
+                None,
+                math.prod(self.shape),
+            )
+        else:
+            numbers = cells.numbered(np.vstack([self._index, self.canonical(positions)]), self.shape)
+            own, wanted, count = numbers[: len(self)], numbers[len(self) :], numbers.max() + 1
+        means, firsts = np.full(count, np.nan), np.flatnonzero(np.diff(own, prepend=-1))
+        means[own[firsts]] = np.add.reduceat(self._values, firsts) / np.diff(firsts, append=len(own))
+        return means if wanted is None else means[wanted]
+
     def __len__(self) -> int:
         return len(self._values)
 

@@ -54,7 +54,7 @@ class Inference:
             self.covariance = Covariance(self.solution, parts)
 
     def entries(self, positions: Array) -> Numbers:
-        cells, known = self.fitted.known_cells(positions)
+        cells, known = self._layout.known_cells(positions)
         value = self.solution.model.at(cells)
         if not len(self.supported):
             variance, degrees = self._nothing_found(np.ones(len(cells)))
@@ -69,7 +69,7 @@ class Inference:
 
     def undetermined(self, positions: Array) -> Array:
         """Mark the cells that the data leave free."""
-        cells, known = self.fitted.known_cells(positions)
+        cells, known = self._layout.known_cells(positions)
         free = self.covariance.undetermined(cells) if self.solution.rank else np.zeros(len(cells))
         return spread_out(free, known, True).astype(bool)
 
@@ -80,7 +80,7 @@ class Inference:
     def sums(self, coefficients: Array, positions: Array) -> Numbers:
         """Return the sums with each row of the (k, m) ``coefficients``."""
         model = self.solution.model
-        cells, known = self.fitted.known_cells(positions)
+        cells, known = self._layout.known_cells(positions)
         unknown: Any = np.zeros(len(coefficients), dtype=bool)
         if known is not None:
             unknown, coefficients = coefficients[:, ~known].any(axis=1), coefficients[:, known]

@@ -23,11 +23,11 @@ class Replicates(NamedTuple):
     counts: Array
     deviations: Array
 
-    def of(self, cells: Array) -> Array:
-        """Return the deviations of the measurements of these cells, by number."""
-        counts = self.counts[cells]
-        shifts = np.cumsum(self.counts)[cells] - np.cumsum(counts)
-        return self.deviations[shifts.repeat(counts) + np.arange(counts.sum())]
+    def one_of(self, cells: Array) -> Array:
+        """Return the deviation of one measurement of each of these cells, drawn at random."""
+        return self.deviations[
+            np.cumsum(self.counts)[cells] - 1 - np.random.default_rng(0).integers(self.counts[cells])
+        ]
 
     def dilution(self, variances: Array, squares: Array) -> Array:
         """Return the variance of each cell's mean over that of one measurement.

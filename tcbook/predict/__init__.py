@@ -1,1 +1,1 @@
-"""Intervals for new measurements."""
+"""Predictions for holes: the average of fits, its intervals, and draws."""

@@ -1,89 +1,96 @@
-"""Prediction intervals, calibrated on held-out errors of the same shape as the hole."""
+"""The size of a prediction's error, learned from held-out errors on holes like it."""
 
 import math
-from functools import cached_property
 
 import numpy as np
+from scipy import special
 
-from tcbook.select.holdout import Held, HoldOut
-from tcbook.select.weighting import estimate_noise
-from tcbook.solve.fitted import Fitted, spread_out
+from tcbook.model.problem import Problem
+from tcbook.predict.forecast import Forecast, Held, effective_count
 
 Array = np.ndarray
+_CAUTION = 10  # slopes of zero are worth as much as this many held-out pieces
+_SCORING_STEPS = 8
+_FEW = 60  # cells, of which three lie outside a 95% interval
 
 
 class Calibration:
-    """A new cell's half-width is its predicted error times a quantile of held-out errors over theirs."""
+    """A half-width is the expected size of the error, times a quantile of held-out errors over their sizes.
 
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted, self._solution = fitted, fitted.solution
-        self.estimate = estimate_noise(fitted.solution)
-        self.holdout = HoldOut(fitted.solution.problem)
+    The size is the model's, unless the held-out errors show that it should follow other signs too: the value,
+    the fits' doubt, the depth in a gap.
+    """
 
-    @cached_property
-    def _single_cells(self) -> Held:
-        return self.holdout.single_cells(self._solution)
+    def __init__(self, problem: Problem, held: Held, floor: float) -> None:
+        self.held, past = held, held.forecast
+        self.measured = problem.values[held.cells]
+        if problem.replicates is not None:
+            self.measured += problem.replicates.one_of(held.cells)
+        self.errors = self.measured - np.maximum(past.values, floor)
+        self._shapes, self._slopes = np.unique(past.shapes), None
+        if len(self.errors):
+            self._regress(np.abs(self.errors) / np.sqrt(past.variance) + 1e-100)
+        self.scores = self.errors / self.sizes(past)
 
-    @cached_property
-    def _whole_fibres(self) -> Held:
-        return self.holdout.whole_fibres(self._solution)
+    def _signs(self, forecast: Forecast) -> Array:
+        spread = np.sqrt(forecast.variance)
+        sizes, typical = np.abs(forecast.values), self._typical * spread
+        shapes = forecast.shapes[:, None] == self._shapes[1:]
+        relative = np.log1p([forecast.doubt / typical, sizes / typical, sizes / self._large])
+        return np.column_stack([np.log(spread), *relative, shapes, forecast.clues])
 
-    def _held(self, shape: int) -> Held:
-        """Return the cells that were hidden in this shape; if none was, all of the hidden fibres."""
-        held = (self._whole_fibres if shape else self._single_cells).determined()
-        return held.where(alike) if (alike := held.shapes == shape).any() else held
+    def _regress(self, ratios: Array) -> None:
+        """Fit the logarithm of the errors' mean size, and keep the slopes if they earn their price."""
+        past, count = self.held.forecast, len(ratios)
+        self._typical, self._large = ratios.mean(), np.quantile(np.abs(past.values), 0.9) + 1e-100
+        signs, ratios = self._signs(past), ratios / self._typical
+        # A gap may be deeper than any that was held out, but the other signs are not followed that far.
+        self._low, self._high = signs.min(axis=0), signs.max(axis=0)
+        self._high[len(self._high) - past.clues.shape[1] + 1 :] = np.inf
+        self._centre, units = signs.mean(axis=0), signs.std(axis=0) + 1e-6
+        signs, pieces = (signs - self._centre) / units, len(np.unique(self.held.pieces))
+        penalty, slopes = _CAUTION * count / pieces * np.eye(len(units)), np.zeros(len(units))
+        inverse = np.linalg.inv(signs.T @ signs + penalty)
+        for _ in range(_SCORING_STEPS):
+            left = ratios * np.exp(-signs @ slopes)
+            step = inverse @ ((left / left.mean() - 1) @ signs - penalty @ slopes)
+            slopes += step / max(1, 2 * np.linalg.norm(step))
+        if -2 * pieces * math.log(np.mean(ratios * np.exp(-signs @ slopes))) > math.log(pieces) * 2:
+            self._slopes = slopes / units
 
-    def _predicted_error(self, noise_variance: Array, uncertainty: Array) -> Array:
-        # An unweighted fit inherits the noise of the cell's own slices, a weighted one that of weight 1.
-        unit = noise_variance if self._solution.problem.noise.is_even else self._solution.variance
-        return np.sqrt(noise_variance + unit * uncertainty)
+    def sizes(self, forecast: Forecast) -> Array:
+        """Return the expected size of each error, up to a factor for each shape."""
+        if self._slopes is None:
+            return np.sqrt(forecast.variance)
+        signs = np.clip(self._signs(forecast), self._low, self._high) - self._centre
+        return np.sqrt(forecast.variance) * np.exp(signs @ self._slopes)
 
-    def _errors(self, held: Held) -> tuple[Array, Array]:
-        """Return the error of each measurement in the held cells, and that over its predicted size."""
-        noise, variance, dilution = self.estimate
-        sizes = self._predicted_error((variance / (noise.weights * dilution))[held.cells], held.uncertainty)
-        errors, replicates = held.residuals, self._solution.problem.replicates
-        if replicates is not None:
-            counts = replicates.counts[held.cells]
-            errors, sizes = errors.repeat(counts) + replicates.of(held.cells), sizes.repeat(counts)
-        return errors, errors / sizes
+    def like(self, shape: int) -> Array:
+        """Mark the held-out cells of a shape. If they are few, add those of the next smaller shapes."""
+        shapes = self.held.forecast.shapes
+        for least in range(shape, -1, -1):
+            if np.sum(alike := (least <= shapes) & (shapes <= shape)) >= _FEW:
+                return alike
+        return shapes >= 0
 
-    def residuals(self) -> tuple[Array, Array, Array]:
-        """Return each observation's raw, left-out and standardized residual."""
-        left_out, standardized = self._errors(self._single_cells)
-        return self._fitted.residuals(), self._fitted.scale * left_out, standardized
-
-    def held_out_error(self, *, fibres: bool = False) -> float:
-        """Return the root mean square error to expect in a single hole, or in the holes of empty fibres."""
-        shares = dict(enumerate(self.holdout.shares()[1:], 1)) if fibres else {0: 1.0}
-        errors = [self._errors(self._held(shape))[0] for shape in shares]
-        squares = [np.mean(each**2) if len(each) else math.inf for each in errors]
-        return self._fitted.scale * math.sqrt(np.average(squares, weights=list(shares.values())))
-
-    def _noise_variance(self, cells: Array) -> Array:
-        return self.estimate.variance * self.estimate.noise.at(cells)
-
-    def noise_levels(self, positions: Array) -> Array:
-        cells, known = self._fitted.known_cells(positions)
-        return spread_out(self._fitted.scale * np.sqrt(self._noise_variance(cells)), known, np.nan)
-
-    def half_widths(self, positions: Array, level: float) -> Array:
-        cells, known = self._fitted.known_cells(positions)
-        shapes = self.holdout.shapes(cells)
-        multiples = np.zeros(2 ** len(self.holdout.fibres))
-        for shape in np.flatnonzero(np.bincount(shapes)).tolist():
-            # The cells of a fibre err together, as do replicates, so a small sample is counted in those.
-            counts = [count for bit, count in enumerate(self.holdout.fibres.values()) if shape >> bit & 1]
-            units = min(counts, default=len(self._solution.problem.values))
-            multiples[shape] = _quantile(self._errors(self._held(shape))[1], level * (units + 1) / units)
-        errors = self._predicted_error(
-            self._noise_variance(cells), self._solution.row_uncertainty(cells).sum(axis=1)
+    def allowance(self, alike: Array, level: float = 0.95) -> float:
+        """Return Student's factor for a size that is known from few pieces, whose cells err together."""
+        if len(np.unique(pieces := self.held.pieces[alike])) == len(pieces):
+            return 1.0
+        tail = (1 - level) / 2
+        return float(
+            special.stdtrit(effective_count(pieces, np.abs(self.scores[alike])), tail) / special.ndtri(tail)
         )
-        return spread_out(self._fitted.scale * multiples[shapes] * errors, known, np.inf)
+
+    def half_widths(self, forecast: Forecast, level: float) -> Array:
+        multiples = np.zeros(forecast.shapes.max(initial=0) + 1)
+        for shape in np.flatnonzero(np.bincount(forecast.shapes)).tolist():
+            alike = self.like(shape)
+            multiples[shape] = _quantile(self.scores[alike], level) * self.allowance(alike, level)
+        return multiples[forecast.shapes] * self.sizes(forecast)
 
 
 def _quantile(scores: Array, level: float) -> float:
     """The conformal quantile, which is infinite when there are too few scores for the level."""
-    if level > 1 or not len(scores):
-        return math.inf
-    return float(np.quantile(np.abs(scores), level, method="inverted_cdf"))
+    place = math.ceil(level * (len(scores) + 1))
+    return math.inf if place > len(scores) else float(np.partition(np.abs(scores), place - 1)[place - 1])

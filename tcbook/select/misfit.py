@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tcbook.select.holdout import HoldOut, clearly_smaller
+from tcbook.select.holdout import Fold, HoldOut, clearly_smaller, refit, uncertainty
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
@@ -40,21 +40,29 @@ def with_stronger_prior(best: Solution) -> Solution:
     if not holdout.mostly_fibres:
         return best
     most = len(best.problem.values) / min(holdout.fibres.values())  # a fibre is worth at least one cell
-    excess, plain_error = _on_hidden_fibres(best, holdout)
+    folds = holdout.folds(3)
+    excess, plain_error = _on_hidden_fibres(best, folds)
     while excess > 2 and 3 * best.problem.ridge <= most:  # 2 is nearer to 3 than to 1
         trial = solve(best.on(replace(best.problem, ridge=3 * best.problem.ridge)), rough=True)
-        excess, error = _on_hidden_fibres(trial, holdout)
+        excess, error = _on_hidden_fibres(trial, folds)
         if trial.rank < best.rank or error > plain_error:
             break
         best = trial
     return best
 
 
-def _on_hidden_fibres(solution: Solution, holdout: HoldOut) -> tuple[float, float]:
+def _on_hidden_fibres(solution: Solution, folds: list[Fold]) -> tuple[float, float]:
     """Return the rise in squared errors over what the spreads foresee, and the sum of their sizes."""
-    held = holdout.whole_fibres(solution, rough=True).determined()
-    weights = solution.problem.weights[held.cells]
-    odds = weights * held.uncertainty
-    rise = weights @ (held.residuals**2 - solution.residuals[held.cells] ** 2)
-    foreseen = solution.shrinkage * np.sum(odds + odds / (1 + odds))
-    return rise / max(foreseen, 1e-300), np.sqrt(weights) @ np.abs(held.residuals)
+    problem, rise, foreseen, sizes = solution.problem, 0.0, 1e-300, 0.0
+    for fold in folds:
+        other, hidden = refit(solution, fold, rough=True), fold.cells[fold.shapes > 0]
+        odds = problem.weights[hidden] * uncertainty(other, problem.cells[hidden])
+        hidden, odds = hidden[np.isfinite(odds)], odds[np.isfinite(odds)]
+        weights, errors = (
+            problem.weights[hidden],
+            problem.values[hidden] - other.model.at(problem.cells[hidden]),
+        )
+        rise += weights @ (errors**2 - solution.residuals[hidden] ** 2)
+        foreseen += solution.shrinkage * np.sum(odds + odds / (1 + odds))
+        sizes += np.sqrt(weights) @ np.abs(errors)
+    return rise / foreseen, sizes

@@ -8,12 +8,13 @@ import numpy as np
 from tcbook.model.cp import Model
 from tcbook.select import jumps
 from tcbook.select.holdout import HoldOut, clearly_smaller
-from tcbook.select.search import Search, extend, is_beyond_doubt, under_ridge
+from tcbook.select.search import Search, contributions, extend, is_beyond_doubt, largest_rank, under_ridge
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
 _AS_GOOD = 2 * math.log(100)  # in score: odds of one in a hundred
+_FADING = 10  # a gain for each parameter, in noise variances: only a few times what the score asks
 
 
 def rivals(fitted: Fitted) -> list[Model]:
@@ -34,12 +35,26 @@ def rivals(fitted: Fitted) -> list[Model]:
     return [each.model for each in found]
 
 
-def further_components(solution: Solution, holdout: HoldOut) -> tuple[bool, int | None]:
+def leaves_structure(fitted: Fitted, *, rank_is_given: bool) -> bool:
+    """Say whether there is more to find: the components fade into the noise, or one more scores better."""
+    solution = fitted.solution
+    if solution.exact or is_beyond_doubt(solution):
+        return False
+    if contributions(solution).min() < _FADING * solution.variance * solution.problem.layout.size:
+        return True
+    if not rank_is_given:
+        return solution.rank >= largest_rank(solution.problem)
+    base = _scored(solution)
+    larger = extend(base, 1, np.random.default_rng(0))
+    return larger.rank > base.rank and larger.score < base.score
+
+
+def further_components(solution: Solution) -> tuple[bool, int | None]:
     """Add components with some cells hidden. Say if they score better, and the rank if it predicts so."""
-    problem, hidden = solution.problem, holdout.like_most_holes()
-    if solution.exact or hidden.all():
+    problem, (fold,) = solution.problem, HoldOut(solution.problem).folds(1)
+    if solution.exact or len(hidden := fold.cells) == len(problem.values):
         return False, None
-    base = _scored(solution.on(problem.subset(~hidden)))
+    base = _scored(solution.on(problem.without(hidden)))
     larger = Search(None, rng := np.random.default_rng(0)).pruned(
         extend(base, 1 + base.rank // 4, rng), base.rank
     )

@@ -47,19 +47,6 @@ class Fitted:
         """The least that a cell or a factor entry can be."""
         return 0 if self.solution.problem.nonnegative else -np.inf
 
-    def known_cells(self, positions: Array) -> tuple[Array, Array | None]:
-        """Return the row numbers of the cells whose slices all have data, and a mask unless all do."""
-        cells = self.layout.cells(positions)
-        if cells.min(initial=0) >= 0:
-            return cells, None
-        known = cells.min(axis=1) >= 0
-        return cells[known], known
-
-    def values(self, positions: Array) -> Array:
-        """Return the fitted cells, NaN in a slice with no observation."""
-        cells, known = self.known_cells(positions)
-        return spread_out(self.scale * self.solution.model.at(cells), known, np.nan)
-
     def residuals(self) -> Array:
         """Return the residual of each measurement."""
         residuals, replicates = self.solution.residuals, self.solution.problem.replicates

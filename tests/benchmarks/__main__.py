@@ -2,9 +2,11 @@
 
 import argparse
 
-from tests.benchmarks import accuracy, hard_cases, speed
+from tests.benchmarks import accuracy, filling, hard_cases, speed
 
-TABLES = {table.__name__: table for table in speed.TABLES + accuracy.TABLES + hard_cases.TABLES}
+TABLES = {
+    table.__name__: table for table in speed.TABLES + accuracy.TABLES + hard_cases.TABLES + filling.TABLES
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)

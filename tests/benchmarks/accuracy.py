@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from tests.benchmarks.problems import (
     B,
     error_floor,
     hide,
-    hide_where,
+    model_cells,
     real_data,
     rms,
 )
@@ -112,46 +111,9 @@ def structured(options):
         yield {"case": name, "median gap": middle, "99th percentile": high, "largest": largest}
 
 
-def _hidden_scores(data, rank, shown, hidden):
-    start = time.perf_counter()
-    fit = tcbook.complete(shown, rank)
-    seconds, values, rates = time.perf_counter() - start, data[hidden], []
-    for level in (0.8, 0.95):
-        low, high = fit.prediction_interval(hidden, confidence_level=level)
-        rates.append(np.mean((low <= values) & (values <= high) & np.isfinite(high)))
-    finite = np.isfinite(high)
-    error = rms(np.asarray(fit.impute())[hidden] - values)
-    return fit.rank, error, *rates, np.mean((high - low)[finite]), 1 - finite.mean(), seconds
-
-
-def _mask_trial(data, rank, share, fibres, rng):
-    return _hidden_scores(data, rank, *hide(data, share, rng, fibres=fibres))
-
-
-def prediction(options):
-    sets = real_data(options.data)
-    cases = [(name, None, 0.9 if name == "kinetic" else 0.3, False) for name in sets]
-    cases += [("serology", 6, 0.3, True)] + [("Birmingham", 20, 0.3, True)] * bool(options.data)
-    for name, rank, share, fibres in cases:
-        trials = repeat(
-            partial(_mask_trial, sets[name], rank, share, fibres), 10 if fibres else 4, rng=options.seed
-        )
-        found, error, eighty, ninety_five, width, infinite, _ = np.mean(trials, axis=0)
-        yield {
-            "data": name,
-            "hidden": f"{share:.0%} of {'fibres' if fibres else 'cells'}",
-            "rank": rank or f"{found:.0f}, chosen",
-            "error": f"{error:.3g}",
-            "95%": f"{ninety_five:.3f}",
-            "80%": f"{eighty:.3f}",
-            "95% width": f"{width:.3g}",
-            "infinite": f"{infinite:.2%}",
-        }
-
-
 def _error_at_rank(data, shown, hidden, rank):
     fit = tcbook.complete(shown, rank)
-    return rms(fit.impute()[hidden] - data[hidden]), fit.rank
+    return rms(model_cells(fit)[hidden] - data[hidden]), fit.rank
 
 
 def real_ranks(options):
@@ -173,9 +135,8 @@ def real_ranks(options):
 
 def spectra(options):
     sets, rngs = real_data(options.data), np.random.default_rng(options.seed).spawn(5)
-    errors = [
-        _mask_trial(sets["kinetic"], 4, 0.95, False, rng)[1] / np.nanstd(sets["kinetic"]) for rng in rngs
-    ]
+    data = sets["kinetic"]
+    errors = [_error_at_rank(data, *hide(data, 0.95, rng), 4)[0] / np.nanstd(data) for rng in rngs]
     yield {
         "check": "kinetic, rank 4, 5% observed: error over the data's sd",
         "worst of 5 masks": f"{max(errors):.4f}",
@@ -190,75 +151,4 @@ def spectra(options):
         }
 
 
-def _transdim_mask(shape, kind, share, swapped):
-    (places, days, times), draw = shape, np.random.RandomState(1000).rand
-    if kind == "fibres":
-        lots = draw(places, days, 1)
-    elif kind == "blackouts":
-        lots = draw(days, times // 6).repeat(6, axis=1)
-    else:
-        lots = draw(places, times, days).swapaxes(1, 2) if swapped else draw(*shape)
-    return np.broadcast_to(np.round(lots + 0.5 - share) == 0, shape)
-
-
-def traffic(options):
-    """The default call, on the masks of the transdim project and beside the best errors that it publishes."""
-    if not options.data:
-        return
-    counts = np.load(Path(options.data, "hangzhou.npz"))["counts"]
-    sets = {"Birmingham": real_data(options.data)["Birmingham"], "Hangzhou": np.where(counts, counts, np.nan)}
-    tcbook.complete(GENERAL.draw().observations)  # compiled code is not timed
-    for name, kind, share, published in [
-        ("Birmingham", "cells", 0.4, 18.19),
-        ("Birmingham", "cells", 0.6, 25.90),
-        ("Birmingham", "fibres", 0.4, 69.53),
-        ("Hangzhou", "cells", 0.3, 24.95),
-        ("Hangzhou", "cells", 0.7, 28.25),
-        ("Hangzhou", "fibres", 0.3, 47.38),
-        ("Hangzhou", "blackouts", 0.3, 28.64),
-    ]:
-        shown, hidden = hide_where(
-            sets[name], _transdim_mask(sets[name].shape, kind, share, name == "Hangzhou")
-        )
-        start = time.perf_counter()
-        fit = tcbook.complete(shown)
-        seconds = time.perf_counter() - start
-        yield {
-            "data": name,
-            "hidden": f"{share:.0%}, as {kind}",
-            "rank": fit.rank,
-            "error": f"{rms(fit.impute()[hidden] - sets[name][hidden]):.2f}",
-            "best published": f"{published:.2f}",
-            "seconds": f"{seconds:.1f}",
-        }
-
-
-def birmingham(options):
-    """The masks and the best errors that the transdim project publishes."""
-    cases = [(0.4, False, 25.21), (0.6, False, 27.89), (0.4, True, 74.29)]
-    for share, fibres, published in cases if options.data else []:
-        data = real_data(options.data)["Birmingham"]
-        mask = _transdim_mask(data.shape, "fibres" if fibres else "cells", share, False)
-        _, error, *_, seconds = _hidden_scores(data, 20, *hide_where(data, mask))
-        hidden = f"{share:.0%} of {'fibres' if fibres else 'cells'}"
-        yield {
-            "hidden": hidden,
-            "error": f"{error:.2f}",
-            "best published": published,
-            "seconds": f"{seconds:.0f}",
-        }
-
-
-TABLES = [
-    intervals,
-    variations,
-    floor,
-    ranks,
-    answers,
-    structured,
-    spectra,
-    prediction,
-    real_ranks,
-    traffic,
-    birmingham,
-]
+TABLES = [intervals, variations, floor, ranks, answers, structured, spectra, real_ranks]

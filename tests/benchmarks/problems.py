@@ -35,6 +35,11 @@ def rms(errors):
     return math.sqrt(np.nanmean(np.square(errors)))
 
 
+def model_cells(fit):
+    """The cells of the factors and weights, with no average."""
+    return fit.to_tensorly().to_tensor()
+
+
 def dense(observations):
     array = np.full(observations.shape, np.nan)
     array[tuple(observations.index.T)] = observations.values

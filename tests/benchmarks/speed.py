@@ -17,7 +17,7 @@ import numpy as np
 import tcbook
 from tcbook.simulate import Design, covers
 from tests.benchmarks import peers
-from tests.benchmarks.problems import GENERAL, A, B, dense, error_floor, hide, real_data, rms
+from tests.benchmarks.problems import GENERAL, A, B, dense, error_floor, hide, model_cells, real_data, rms
 
 SMALL = Design((12, 10, 8), 2, 0.6)
 
@@ -48,7 +48,7 @@ def _real(data, rank, share, rng):
         rank,
         hidden,
         data[hidden],
-        1.01 * rms(tcbook.complete(shown, rank).impute()[hidden] - data[hidden]),
+        1.01 * rms(model_cells(tcbook.complete(shown, rank))[hidden] - data[hidden]),
     )
 
 
@@ -121,6 +121,7 @@ def _time_calls(design, path, seed):
             "`complete`, `Observations`": lambda: tcbook.complete(observations, rank),
             "`complete`, array, `rank=None`": lambda: tcbook.complete(array),
             "`complete`, then `entries`": lambda: tcbook.complete(array, rank).entries(index),
+            "`complete`, then `impute`": lambda: tcbook.complete(array, rank).impute(index),
             "`from_frame`, text labels": lambda: tcbook.Observations.from_frame(frame, list("ijk"), "y"),
             "`entries`": lambda: fit.entries(index),
             "`confidence_interval`": entries.confidence_interval,
@@ -130,8 +131,9 @@ def _time_calls(design, path, seed):
             "`linear`": lambda: fit.linear(ones, index),
             "`prediction_interval`": lambda: fit.prediction_interval(index),
             "`impute`": fit.impute,
+            "`draws`, 10": lambda: fit.draws(10, index),
             "`project`, 10 slices": lambda: fit.project(array[:10]),
-            "`summary`": fit.summary,
+            "`complete`, then `summary`": lambda: tcbook.complete(array, rank).summary(),
             "`save`": lambda: fit.save(path),
             "`load`": lambda: tcbook.load(path),
         }.items()

@@ -1,0 +1,98 @@
+"""The ways to predict a cell that an average chooses among, and the shares that held-out cells give them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tcbook.model.cp import Model
+from tcbook.model.problem import Problem
+from tcbook.predict.baselines import Baselines
+from tcbook.predict.carry import DISTURBANCES, Smoother
+from tcbook.predict.forecast import effective_count
+from tcbook.predict.members import Member
+
+Array = np.ndarray
+_MARGIN = 0.5  # of the data's range: a fit that goes further beyond it has lost its way
+_CAUTION = 10  # the even average is worth as much as this many held-out pieces
+
+
+class Guesses(NamedTuple):
+    """A column for each candidate, and each cell's distance to an observed one along each ordered mode.
+
+    The columns of ``values`` are the drawn members, the grown ones, slice means, interpolation along each
+    ordered mode, and the single fit. Where one has no answer, it repeats the mean of the first two.
+    ``carried`` has the residuals that each ordered mode carries over, and ``doubt`` is the gap between the
+    two kinds of member.
+    """
+
+    values: Array
+    carried: Array
+    depths: Array
+    doubt: Array
+
+    def where(self, chosen: Array) -> "Guesses":
+        return Guesses(*(array[chosen] for array in self))
+
+    def blended(self, shares: Array) -> Array:
+        """Add up the columns, with the same shares for all cells or with a row of them for each."""
+        return np.sum(np.hstack([self.values, self.carried]) * shares, axis=1)
+
+
+class Candidates:
+    """All of them, from the cells of one problem. The members come as pairs, one drawn and one grown."""
+
+    def __init__(self, problem: Problem, members: list[Member], single: Model | None) -> None:
+        self._problem, self._members, self._single = problem, members, single
+        self._baselines, low, high = Baselines(problem), problem.values.min(), problem.values.max()
+        self._bounds = (
+            max(low - _MARGIN * (high - low), -np.inf if low < 0 else 0),
+            high + _MARGIN * (high - low),
+        )
+        self._smoothers: list[list[Smoother]] = []
+        if problem.orders:
+            residuals = problem.values - self._fits(problem.cells).mean(axis=0)
+            residuals /= np.sqrt(problem.noise.at(problem.cells))
+            for lines in self._baselines.lines:
+                self._smoothers.append([Smoother(lines, residuals, *each) for each in DISTURBANCES])
+
+    def _fits(self, cells: Array) -> Array:
+        return np.clip([member.at(self._problem.layout, cells) for member in self._members], *self._bounds)
+
+    def at(self, cells: Array) -> Guesses:
+        fits, sides = self._fits(cells), [lines.around(cells) for lines in self._baselines.lines]
+        averages = np.column_stack([fits[0::2].mean(axis=0), fits[1::2].mean(axis=0)])
+        gaps = (
+            fits[0::2] - fits[1::2]
+        )  # their mean overstates the doubt in an average, and its gap understates it
+        single = np.full(len(cells), np.nan) if self._single is None else self._single.at(cells)
+        others = np.column_stack([self._baselines.at(cells, sides), single])
+        values = np.hstack(
+            [averages, np.where(np.isnan(others), averages.mean(axis=1, keepdims=True), others)]
+        )
+        carried = [each.at(pair) for pair, row in zip(sides, self._smoothers, strict=True) for each in row]
+        depths = [np.minimum(back.distance, ahead.distance) for back, ahead in sides]
+        return Guesses(
+            values,
+            (np.reshape(carried, (len(carried), len(cells))) * np.sqrt(self._problem.noise.at(cells))).T,
+            np.reshape(depths, (len(depths), len(cells))).T,
+            (np.abs(gaps).mean(axis=0) + np.abs(gaps.mean(axis=0))) / 2,
+        )
+
+
+def best_shares(guesses: Guesses, values: Array, weights: Array, pieces: Array) -> Array:
+    """Return the non-negative shares of least squared error. Those of the predictions add up to 1.
+
+    The single fit gets none, and with no cell to go by the two kinds of member get a half each.
+    """
+    from scipy.optimize import nnls
+
+    count, even = guesses.values.shape[1], guesses.values[:, :2].mean(axis=1)
+    columns = np.hstack([guesses.values[:, :-1] - even[:, None], guesses.carried]) * np.sqrt(weights)[:, None]
+    errors = (values - even) * np.sqrt(weights)
+    size = np.linalg.norm(errors) + 1e-100
+    columns, errors = columns / size, errors / size
+    caution = np.sqrt(_CAUTION / effective_count(pieces, errors**2)) * np.linalg.norm(columns, axis=0) + 1e-6
+    start, whole = np.zeros((2, columns.shape[1]))
+    start[:2], whole[: count - 1] = 0.5, 1e4
+    shares = nnls(np.vstack([columns, np.diag(caution), whole]), np.r_[errors, caution * start, 1e4])[0]
+    return np.r_[shares[: count - 1] / shares[: count - 1].sum(), 0, shares[count - 1 :]]

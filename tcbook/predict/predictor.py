@@ -1,0 +1,125 @@
+"""The best guess at any cell, in the user's terms: one fit where that is enough, and an average elsewhere."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tcbook.data.observations import Observations
+from tcbook.model.order import Order
+from tcbook.predict import members
+from tcbook.predict.average import Average, build_average
+from tcbook.predict.calibration import Calibration
+from tcbook.predict.draws import draw_scores
+from tcbook.predict.ordering import Slices
+from tcbook.predict.single import SingleFit
+from tcbook.select.rivals import leaves_structure
+from tcbook.solve.fitted import Fitted, spread_out
+
+Array = np.ndarray
+_CHEAP_RANK = 8  # up to here, searching again for each fold costs less than the members do
+
+
+class Options(NamedTuple):
+    """What `complete` was told. ``ordered`` is None if the evidence is to decide."""
+
+    ordered: tuple[int, ...] | None
+    rank_is_given: bool
+    reweight: bool
+    seed: int
+
+
+class Plan(NamedTuple):
+    """All that is learned for prediction, beyond the fit. No prediction is below ``floor``."""
+
+    floor: float = -np.inf
+    orders: tuple[Order, ...] = ()
+    average: Average | None = None
+
+
+def orderable_modes(observations: Observations) -> list[int]:
+    """Every slice of an ordered mode gets a row of its own, so there may be no more of them than values."""
+    unshared = (group[0] for group in observations.groups if len(group) == 1)
+    return sorted(mode for mode in unshared if observations.shape[mode] <= len(observations))
+
+
+def make_plan(fitted: Fitted, observations: Observations, options: Options) -> Plan:
+    """Look for order and for misfit, and average only if either leaves something to gain."""
+    solution, problem = fitted.solution, fitted.solution.problem
+    floor, labels = 0.0 if observations.values.min() >= 0 else -np.inf, observations.labels
+    if not (problem.learned and solution.rank):
+        return Plan(floor)
+    misfit = leaves_structure(fitted, rank_is_given=options.rank_is_given)
+    modes = [
+        Slices(solution, labels, mode)
+        for mode in (orderable_modes(observations) if options.ordered is None else options.ordered)
+    ]
+    if options.ordered is None:
+        smooth = [each.fit_is_smooth and each.order.links_rows for each in modes]
+        # Residuals that are noise cannot show an order, and testing them takes a pass over the cells.
+        tested = misfit or any(smooth)
+        modes = [
+            each
+            for each, found in zip(modes, smooth, strict=True)
+            if found or (tested and each.residuals_are_smooth)
+        ]
+    orders = tuple(each.order for each in modes)
+    # With more cells for each parameter, the fit's own variance is under a tenth of the noise's.
+    unsure = len(problem.values) < 10 * problem.layout.parameters(solution.rank)
+    gains = (each.has_empty or unsure or each.residuals_are_smooth for each in modes)
+    if not (misfit or any(gains)):
+        return Plan(floor, orders)
+    problems = members.Problems(solution, orders, reweight=options.reweight)
+    most = min(members.MOST_RANK, 2 * solution.rank, len(problem.values) // problems.whole.layout.size)
+    average = build_average(
+        solution,
+        problems,
+        fitted.rank if options.rank_is_given else max(most, solution.rank),
+        np.random.default_rng(options.seed),
+        contest=not misfit or solution.rank <= _CHEAP_RANK,
+    )
+    return Plan(floor, orders, average)
+
+
+class Predictor:
+    """Every method takes positions, and leaves unknown the cells of an empty slice that no order fills."""
+
+    def __init__(self, single: SingleFit, plan: Plan) -> None:
+        self.plan, self.source = plan, plan.average or single
+        self._problem = self.source.problem
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration(self._problem, self.source.held, self.plan.floor)
+
+    def _in_units(self, values: Array, known: Array | None) -> Array:
+        return spread_out(np.maximum(self._problem.scale * values, self.plan.floor), known, np.nan)
+
+    def values(self, positions: Array) -> Array:
+        cells, known = self._problem.layout.known_cells(positions)
+        return self._in_units(self.source.values(cells), known)
+
+    def intervals(self, positions: Array, level: float) -> tuple[Array, Array]:
+        """Return the predictions and their half-widths."""
+        cells, known = self._problem.layout.known_cells(positions)
+        forecast = self.source.forecast(cells)
+        half_widths = self._problem.scale * self.calibration.half_widths(forecast, level)
+        return self._in_units(forecast.values, known), spread_out(half_widths, known, np.inf)
+
+    def draws(self, positions: Array, count: int, rng: np.random.Generator) -> Array:
+        """Return (count, cells) new measurements."""
+        cells, known = self._problem.layout.known_cells(positions)
+        forecast, calibration = self.source.forecast(cells), self.calibration
+        scores = np.empty((count, len(cells)))
+        for shape in np.unique(forecast.shapes).tolist():
+            own = forecast.shapes == shape
+            scores[:, own] = draw_scores(self._problem, calibration, cells[own], shape, count, rng)
+        if isinstance(self.source, SingleFit) and self.source.rank and len(cells):
+            # The fit's own error has the pattern of its factors, which sums can line up with.
+            share = forecast.doubt**2 / forecast.variance
+            scores *= np.sqrt(1 - np.minimum(share, 1))
+            scores += np.sqrt(share) * calibration.scores.std() * self.source.row_errors(cells, count, rng)
+        sizes = calibration.sizes(forecast)
+        return np.array([self._in_units(forecast.values + sizes * row, known) for row in scores])

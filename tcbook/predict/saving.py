@@ -1,0 +1,61 @@
+"""A plan as plain arrays. The keys are the saved format, and stay when an attribute is renamed."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tcbook.model.order import Order
+from tcbook.predict.average import Average
+from tcbook.predict.forecast import Forecast, Held
+from tcbook.predict.members import Member, untie
+from tcbook.predict.predictor import Plan
+from tcbook.select.holdout import HoldOut
+from tcbook.solve.solution import Solution
+
+_HELD = ("cells", "folds", "pieces", "values", "shapes", "variance", "doubt", "clues")
+
+
+def to_arrays(plan: Plan) -> dict[str, Any]:
+    floor, orders, average = plan
+    settings: dict[str, Any] = {
+        "never_negative": floor == 0,
+        "orders": [(each.mode, each.likeness, each.period, each.period_likeness) for each in orders],
+    }
+    arrays: dict[str, Any] = {f"order_{each.mode}": np.array([each.slices, each.places]) for each in orders}
+    if average is not None:
+        settings["powers"] = [member.power for member in average.members]
+        settings["fibres"] = list(average.holdout.fibres.items())
+        arrays |= {f"member_{number}": member.rows for number, member in enumerate(average.members)}
+        arrays |= {
+            f"held_{name}": each
+            for name, each in zip(_HELD, (*average.held[:3], *average.held.forecast), strict=True)
+        }
+        levels, weights = average.problem.noise
+        arrays |= {"average_shares": average.shares, "average_levels": levels, "average_weights": weights}
+    return arrays | {"predictor": json.dumps(settings)}
+
+
+def from_arrays(arrays: dict[str, np.ndarray], single: Solution) -> Plan:
+    settings, orders = json.loads(str(arrays["predictor"])), []
+    for mode, *likenesses in settings["orders"]:
+        slices, places = arrays[f"order_{mode}"]
+        if not np.array_equal(np.sort(slices), np.arange(single.problem.layout.shape[mode])):
+            raise ValueError("An order does not match its mode.")
+        orders.append(Order(mode, slices.astype(int), places, *likenesses))
+    plan = Plan(0.0 if settings["never_negative"] else -np.inf, tuple(orders))
+    if "powers" not in settings:
+        return plan
+    problem = single.problem.with_orders(plan.orders)
+    noise = problem.noise._replace(levels=arrays["average_levels"], weights=arrays["average_weights"])
+    members = [Member(arrays[f"member_{number}"], power) for number, power in enumerate(settings["powers"])]
+    # The compiled loops trust these shapes.
+    if noise.levels.shape != (problem.layout.size,) or {each.rows.shape[:-1] for each in members} != {
+        (untie(problem.layout)[0].size,)
+    }:
+        raise ValueError("The average does not match the observations.")
+    cells, folds, pieces, *forecast = (arrays[f"held_{name}"] for name in _HELD)
+    problem, held = replace(problem, noise=noise), Held(cells, folds, pieces, Forecast(*forecast))
+    holdout = HoldOut(problem, dict(settings["fibres"]))
+    return plan._replace(average=Average(problem, holdout, single, members, arrays["average_shares"], held))

@@ -1,0 +1,106 @@
+"""Predictions from one fit, with the errors that it makes on cells that are left out of it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tcbook import kernels
+from tcbook.predict.forecast import Forecast, Held
+from tcbook.select.holdout import FOLDS, Fold, HoldOut, refit, uncertainty
+from tcbook.select.weighting import NoiseEstimate, estimate_noise
+from tcbook.solve.fitted import Fitted, spread_out
+
+Array = np.ndarray
+_ENOUGH_CELLS = 100_000  # fixes a coverage to a thousandth
+
+
+class SingleFit:
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._solution, self.problem = fitted, fitted.solution, fitted.solution.problem
+        self.rank = fitted.solution.rank
+
+    @cached_property
+    def estimate(self) -> NoiseEstimate:
+        return estimate_noise(self._solution)
+
+    @cached_property
+    def holdout(self) -> HoldOut:
+        return HoldOut(self.problem)
+
+    def values(self, cells: Array) -> Array:
+        return self._solution.model.at(cells)
+
+    def forecast(self, cells: Array) -> Forecast:
+        noise, shapes = self._noise_variance(cells), self.holdout.shapes(cells)
+        return self._forecast(self.values(cells), shapes, noise, uncertainty(self._solution, cells))
+
+    def _forecast(self, values: Array, shapes: Array, noise: Array, relative: Array) -> Forecast:
+        # An unweighted fit inherits the noise of the cell's own slices, a weighted one that of weight 1.
+        doubt = relative * (noise if self.problem.noise.is_even else self._solution.variance)
+        return Forecast(values, shapes, noise + doubt, np.sqrt(doubt), np.zeros((len(values), 0)))
+
+    def _noise_variance(self, cells: Array) -> Array:
+        return self.estimate.variance * self.estimate.noise.at(cells)
+
+    def noise_levels(self, positions: Array) -> Array:
+        cells, known = self.problem.layout.known_cells(positions)
+        return spread_out(self._fitted.scale * np.sqrt(self._noise_variance(cells)), known, np.nan)
+
+    @cached_property
+    def _own_noise(self) -> Array:
+        """The variance of one measurement of each observed cell, as the other cells show it."""
+        noise, variance, dilution = self.estimate
+        return variance / (noise.weights * dilution)
+
+    def _without(self, fold: Fold) -> Forecast:
+        other, cells = refit(self._solution, fold), self.problem.cells[fold.cells]
+        return self._forecast(
+            other.model.at(cells), fold.shapes, self._own_noise[fold.cells], uncertainty(other, cells)
+        )
+
+    @cached_property
+    def _left_out(self) -> tuple[list[Fold], Forecast]:
+        """Leave out each cell: by formula where leverages are small, and by refits where it would flatter."""
+        count = len(self.problem.values)
+        if self._solution.parameters >= 0.05 * count:
+            folds = list(self.holdout.single_cells())
+            found = Forecast.joined([self._without(fold) for fold in folds])
+            return folds, found.where(np.concatenate([fold.cells for fold in folds]).argsort())
+        residuals, relative = self._solution.left_out
+        cells = np.random.default_rng(0).choice(count, min(count, _ENOUGH_CELLS), replace=False)
+        folds = [Fold(each, 0 * each, each) for each in map(np.sort, np.array_split(cells, FOLDS))]
+        return folds, self._forecast(
+            self.problem.values - residuals, np.zeros(count, int), self._own_noise, relative
+        )
+
+    @cached_property
+    def held(self) -> Held:
+        folds, found = self._left_out
+        parts = [found.where(fold.cells) for fold in folds]
+        if self.holdout.fibres:
+            fibres = [Fold(*(array[fold.shapes > 0] for array in fold)) for fold in self.holdout.folds(FOLDS)]
+            folds, parts = folds + fibres, parts + [self._without(fold) for fold in fibres]
+        held = Held.of(folds, Forecast.joined(parts))
+        return held.where(np.isfinite(held.forecast.variance))  # a slice that is hidden whole is unknown
+
+    def residuals(self) -> tuple[Array, Array, Array]:
+        """Return each measurement's raw, left-out and standardized residual."""
+        found, replicates = self._left_out[1], self.problem.replicates
+        errors, sizes = self.problem.values - found.values, np.sqrt(found.variance)
+        if replicates is not None:
+            errors, sizes = (
+                errors.repeat(replicates.counts) + replicates.deviations,
+                sizes.repeat(replicates.counts),
+            )
+        return self._fitted.residuals(), self._fitted.scale * errors, errors / sizes
+
+    def row_errors(self, cells: Array, count: int, rng: np.random.Generator) -> Array:
+        """Draw errors of the rows, and return what each draw does to the cells, scaled to variance 1."""
+        rows, signs = self._solution.model
+        sizes, directions = np.linalg.eigh(self._solution.inverse_blocks)
+        moves = (
+            directions * np.sqrt(np.maximum(sizes, 0))[:, None] @ rng.standard_normal((*rows.shape, count))
+        )
+        return kernels.push_forward(rows, cells, moves, signs).T / np.sqrt(
+            uncertainty(self._solution, cells) + 1e-300
+        )
