@@ -21,6 +21,7 @@ parts:
       - file: book/data/rank
       - file: book/data/uneven-noise
       - file: book/data/prediction
+      - file: book/data/filling
       - file: book/data/serology
   - caption: Reference
     chapters:

@@ -69,6 +69,13 @@ def test_replicates_count_by_their_number_where_they_share_no_misfit():
     assert fit.residuals().standardized.std() == pytest.approx(1, rel=0.03)
 
 
+def test_rows_pasted_twice_do_not_shrink_the_errors():
+    once = GENERAL.draw(0).observations
+    twice = tcbook.Observations(once.index.repeat(2, axis=0), once.values.repeat(2), once.shape)
+    errors = (tcbook.complete(each, 3).entries().standard_error for each in (twice, once))
+    assert np.divide(*errors) == pytest.approx(1, abs=0.01)
+
+
 def test_replicates_are_neither_further_cells_nor_fibres():
     data = dense(Design((24, 20, 16), 3, 0.1).draw(0).observations)
     data[4] = np.nan

@@ -22,6 +22,7 @@ from tcbook.model.problem import Problem
 from tcbook.predict.baselines import Baselines
 from tcbook.predict.carry import Smoother
 from tcbook.predict.ordering import Slices
+from tcbook.predict.periods import find_period
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import hurried
 from tests.benchmarks.problems import rms
@@ -171,6 +172,22 @@ def test_dates_count_wherever_they_stand_and_skipped_ones_are_named():
     assert "between 2024-01-05 and 2024-01-07, between 2024-01-20 and 2024-01-23" in " ".join(
         summary.cautions
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "period"),
+    [
+        (lambda t, rng: np.c_[t / 15 + (t % 7 > 4), np.sin(t / 40) + (t % 7 == 2) / 2], 7),
+        (lambda t, rng: np.c_[np.sin(t * np.pi / 12), np.cos(t * np.pi / 12) + t / 100], 24),
+        (lambda t, rng: rng.normal(size=(len(t), 2)).cumsum(axis=0), 0),
+        (lambda t, rng: np.c_[np.sin(t / 300), t / 1000], 0),
+    ],
+)
+def test_sharp_and_smooth_periods_are_found_and_no_others(rows, period):
+    for rng in np.random.default_rng(0).spawn(5):
+        points = rng.normal(rows(np.arange(100), rng), 0.02)
+        distances = np.log(np.sum((points[:, None] - points) ** 2, axis=2) + 1e-4)
+        assert find_period(distances, np.arange(100.0)) == period
 
 
 def test_shuffled_slices_show_no_order():

@@ -14,12 +14,12 @@ from tcbook.kernels import spectral
 from tcbook.model.layout import Group, Layout
 from tcbook.model.order import Order
 from tcbook.model.prior import Prior
+from tcbook.predict.periods import find_period
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 _SHUFFLES = 399  # with two tests for each of four modes, a false order turns up in one fit of fifty
 _MOST_SLICES = 1200  # all pairs are compared, and this holds three years of days
-_CLEAR_PERIOD = 4  # in standard errors, which allows for the many periods that are tried
 _LIKENESSES = (0, 0.2, 0.4, 0.6, 0.75, 0.85, 0.95)
 
 
@@ -37,7 +37,7 @@ class Slices:
         distances = np.maximum(squares[:, None] + squares - 2 * points @ points.T, 0)
         # Logarithms, or one odd slice would decide.
         self._distances = np.log(distances + 1e-3 * distances.mean() + 1e-300)
-        self.period = self._period()
+        self.period = find_period(self._distances, self._places) if self._spacing.regular else 0
 
     def _fitted_slices(self) -> Array:
         """Return centred points that lie as far apart as the slices of the fit do."""
@@ -76,26 +76,6 @@ class Slices:
             index[kept], signs, shape, tuple((mode,) for mode in modes), (self._mode,)
         )
         return _beats_shuffles(-kernels.gram(matrix))
-
-    def _period(self) -> int:
-        """Return the lag at which slices are clearly closer than at half of it, or 0. It must fit thrice."""
-        count, most = len(self._rows), min(int(np.ptp(self._places) + 1), len(self._rows)) // 3
-        if not self._spacing.regular or most < 2:
-            return 0
-        # Taking out each slice's mean distance leaves what a shuffle would change.
-        pairs = ~np.eye(count, dtype=bool)
-        means = np.mean(self._distances, axis=1, where=pairs)
-        centred = self._distances - means - means[:, None] + means.mean()
-        lags = np.minimum(np.abs(self._places[:, None] - self._places), most + 1).astype(int).ravel()
-        counts = np.bincount(lags, minlength=most + 2) / 2 + 1e-9
-        by_lag, periods = np.bincount(lags, centred.ravel(), most + 2) / 2 / counts, np.arange(2, most + 1)
-        errors = np.std(centred, where=pairs) * np.sqrt(1 / counts[periods] + 1 / counts[periods // 2])
-        dips = (by_lag[periods // 2] - by_lag[periods]) / (errors + 1e-12)
-        if dips.max() < _CLEAR_PERIOD:
-            return 0
-        # Around a smooth peak, the nearest slices are those at the period itself.
-        first = periods[np.argmax(dips > max(0.7 * dips.max(), _CLEAR_PERIOD) - 1e-9)]
-        return int(first + by_lag[first : min(first + first // 2, most + 1)].argmin())
 
     @cached_property
     def order(self) -> Order:
