@@ -16,6 +16,7 @@ from tcbook.solve.solution import Solution
 from tcbook.solve.solver import hurried
 
 Array = np.ndarray
+LEAST_RANK = 24  # the prior removes what is not needed, and the search may have stopped early
 MOST_RANK = 50  # the time grows with its square, and the error hardly falls beyond it
 _SWEEPS = 20  # at that rank; a lower one affords more, and needs them
 _FINISHING_SWEEPS = 6

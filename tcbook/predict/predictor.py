@@ -72,7 +72,8 @@ def make_plan(fitted: Fitted, observations: Observations, options: Options) -> P
     if not (misfit or any(gains)):
         return Plan(floor, orders)
     problems = members.Problems(solution, orders, reweight=options.reweight)
-    most = min(members.MOST_RANK, 2 * solution.rank, len(problem.values) // problems.whole.layout.size)
+    wanted = int(np.clip(2 * solution.rank, members.LEAST_RANK, members.MOST_RANK))
+    most = min(wanted, len(problem.values) // problems.whole.layout.size)
     average = build_average(
         solution,
         problems,
