@@ -104,7 +104,7 @@ def _about_predictions(
     observations: Observations, predictor: Predictor, errors: dict[str, Errors]
 ) -> dict[str, str]:
     (_, orders, average), name = predictor.plan, observations.labels.name
-    found = [name(each.mode) + f" (period {each.period})" * (each.period_likeness > 0) for each in orders]
+    found = [name(each.mode) + f" (period {each.period})" * bool(each.period) for each in orders]
     facts = {"ordered modes": ", ".join(found) or "none", "predictions": "from this fit"}
     if average is not None:
         rank = max(member.rows.shape[1] for member in average.members)
@@ -177,7 +177,7 @@ def _about_the_search(inference: Inference, curve: search.RankCurve | None) -> I
 
 
 def _about_the_fibres(observations: Observations, predictor: Predictor) -> Iterator[str]:
-    if not (fibres := predictor.source.holdout.fibres):
+    if not (fibres := predictor.source.holes.fibres):
         return
     count = min(fibres.values())
     yield (

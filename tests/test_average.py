@@ -9,9 +9,10 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcbook
+from tcbook.model.holes import Holes
 from tcbook.model.order import Order
 from tcbook.model.problem import Problem
-from tcbook.select.holdout import HoldOut
+from tcbook.select.holdout import folds_like
 from tcbook.simulate import Design, repeat
 from tests.benchmarks import filling
 from tests.benchmarks.problems import GENERAL, dense, hide, hide_where, model_cells, real_data, rms
@@ -173,7 +174,7 @@ def test_the_hold_out_hides_whole_blackouts_and_slices_among_scattered_holes():
     )
     orders = tuple(Order(mode, np.arange(shape[mode]), 1.0 * np.arange(shape[mode])) for mode in (1, 2))
     problem = Problem.of(tcbook.Observations.from_array(np.where(holes, np.nan, 1))).with_orders(orders)
-    for fold in HoldOut(problem).folds(3):
+    for fold in folds_like(Holes(problem), 3):
         after = holes.copy()
         after[*np.argwhere(~holes)[fold.cells].T] = True
         _, day, time = np.argwhere(~holes)[fold.cells].T

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import tcbook
+from tcbook.model.holes import Holes
 from tcbook.model.layout import Group
 from tcbook.model.noise import is_uneven
 from tcbook.model.problem import Problem
-from tcbook.select.holdout import HoldOut
 from tcbook.simulate import Design, covers, repeat
 from tests.benchmarks import hard_cases
 from tests.benchmarks.problems import GENERAL, dense, hide, real_data, rms
@@ -94,10 +94,10 @@ def test_the_hold_out_finds_the_shapes_of_the_holes(modes):
     shapes = sum(mask * 2**bit for bit, mask in enumerate(lost)) + np.zeros(shape, dtype=int)
     holes = (shapes > 0) | (rng.random(shape) < 0.3)
     problem = Problem.of(tcbook.Observations.from_array(np.where(holes, np.nan, 1)))
-    holdout = HoldOut(problem)
-    assert tuple(holdout.fibres) == modes
-    assert (holdout.shapes(problem.layout.cells(np.argwhere(holes))) == shapes[holes]).all()
-    assert holdout.shares() == pytest.approx(np.bincount(shapes[holes]) / holes.sum(), abs=0.01)
+    found = Holes(problem)
+    assert tuple(found.fibres) == modes
+    assert (found.shapes(problem.layout.cells(np.argwhere(holes))) == shapes[holes]).all()
+    assert found.shares() == pytest.approx(np.bincount(shapes[holes]) / holes.sum(), abs=0.01)
 
 
 @pytest.mark.parametrize("modes", [(), (2,), (1, 2)])

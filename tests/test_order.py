@@ -187,7 +187,8 @@ def test_sharp_and_smooth_periods_are_found_and_no_others(rows, period):
     for rng in np.random.default_rng(0).spawn(5):
         points = rng.normal(rows(np.arange(100), rng), 0.02)
         distances = np.log(np.sum((points[:, None] - points) ** 2, axis=2) + 1e-4)
-        assert find_period(distances, np.arange(100.0)) == period
+        found, depth = find_period(distances, np.arange(100.0))
+        assert found * (depth > 4) == period
 
 
 def test_shuffled_slices_show_no_order():

@@ -29,7 +29,7 @@ class Order:
 
     @property
     def links_rows(self) -> bool:
-        return self.likeness > 0 or self.period_likeness > 0
+        return bool(self.likeness or self.period)
 
     @cached_property
     def whitening(self) -> sparse.csr_array:

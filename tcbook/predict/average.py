@@ -9,11 +9,12 @@ import numpy as np
 
 from tcbook import kernels, progress
 from tcbook.model.cp import Model
+from tcbook.model.holes import Fold, Holes
 from tcbook.model.problem import Problem
 from tcbook.predict.candidates import Candidates, Guesses, best_shares
 from tcbook.predict.forecast import Forecast, Held
 from tcbook.predict.members import Member, Problems, fit_member
-from tcbook.select.holdout import Fold, HoldOut
+from tcbook.select.holdout import folds_like
 from tcbook.select.search import Search
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
@@ -29,7 +30,7 @@ class Average:
     """``shares`` has a row for each shape of hole, and a column for each of the `Guesses`."""
 
     problem: Problem
-    holdout: HoldOut
+    holes: Holes
     single: Solution
     members: list[Member]
     shares: Array
@@ -48,7 +49,7 @@ class Average:
     def _forecasts(self, cells: Array) -> list[Forecast]:
         parts = [cells[batch] for batch in kernels.batches(max(len(cells), 1), _CELLS_AT_ONCE)]
         return [
-            _forecast(self.problem, each, self._candidates.at(each), self.holdout.shapes(each), self.shares)
+            _forecast(self.problem, each, self._candidates.at(each), self.holes.shapes(each), self.shares)
             for each in parts
         ]
 
@@ -60,9 +61,9 @@ def build_average(
 
     Return None if it keeps them all.
     """
-    problem, holdout = problems.whole, HoldOut(problems.whole)
+    problem, holes = problems.whole, Holes(problems.whole)
     work = (len(problem.values) + 4 * problem.layout.size * rank) * rank**2  # a pass, and the rows' inverses
-    folds = holdout.folds(int(np.clip(round(_WORK / work), 2, 5)))
+    folds = folds_like(holes, int(np.clip(round(_WORK / work), 2, 5)))
     if any(len(fold.cells) == len(problem.values) for fold in folds):
         return None
     members, rests, guesses = [], [problems.without(fold.cells) for fold in folds], []
@@ -74,14 +75,14 @@ def build_average(
         guesses.append(
             Candidates(rest, [without for without, _ in pair], rival).at(problem.cells[fold.cells])
         )
-    shares = _shares(problem, folds, guesses, 2 ** len(holdout.fibres), contest=contest)
+    shares = _shares(problem, folds, guesses, 2 ** len(holes.fibres), contest=contest)
     if shares[:-1, guesses[0].values.shape[1] - 1].all() and problem.layout.counts.all():
         return None
     forecasts = [
         _forecast(rest, problem.cells[fold.cells], found, fold.shapes, shares)
         for fold, rest, found in zip(folds, rests, guesses, strict=True)
     ]
-    return Average(problem, holdout, single, members, shares, Held.of(folds, Forecast.joined(forecasts)))
+    return Average(problem, holes, single, members, shares, Held.of(folds, Forecast.joined(forecasts)))
 
 
 def _shares(

@@ -77,10 +77,8 @@ class Calibration:
         """Return Student's factor for a size that is known from few pieces, whose cells err together."""
         if len(np.unique(pieces := self.held.pieces[alike])) == len(pieces):
             return 1.0
-        tail = (1 - level) / 2
-        return float(
-            special.stdtrit(effective_count(pieces, np.abs(self.scores[alike])), tail) / special.ndtri(tail)
-        )
+        tail, count = (1 - level) / 2, effective_count(pieces, np.abs(self.scores[alike]))
+        return float(special.stdtrit(count, tail) / special.ndtri(tail))
 
     def half_widths(self, forecast: Forecast, level: float) -> Array:
         multiples = np.zeros(forecast.shapes.max(initial=0) + 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcbook.select.holdout import Fold
+from tcbook.model.holes import Fold
 
 Array = np.ndarray
 

@@ -1,6 +1,5 @@
 """Find the modes along which neighbours, or slices one period apart, are more alike than other slices."""
 
-import itertools
 import math
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +19,9 @@ from tcbook.solve.solution import Solution
 Array = np.ndarray
 _SHUFFLES = 399  # with two tests for each of four modes, a false order turns up in one fit of fifty
 _MOST_SLICES = 1200  # all pairs are compared, and this holds three years of days
+# In standard errors. A clear period stands out among the many that are tried, and alone makes a mode ordered.
+_POSSIBLE, _CLEAR = 1.5, 4
+_PRICE_OF_A_PERIOD = 30  # in score, if it is not clear; the rows' correlation makes smaller gains common
 _LIKENESSES = (0, 0.2, 0.4, 0.6, 0.75, 0.85, 0.95)
 
 
@@ -37,7 +39,9 @@ class Slices:
         distances = np.maximum(squares[:, None] + squares - 2 * points @ points.T, 0)
         # Logarithms, or one odd slice would decide.
         self._distances = np.log(distances + 1e-3 * distances.mean() + 1e-300)
-        self.period = find_period(self._distances, self._places) if self._spacing.regular else 0
+        self._period, self._depth = 0, 0.0
+        if self._spacing.regular:
+            self._period, self._depth = find_period(self._distances, self._places)
 
     def _fitted_slices(self) -> Array:
         """Return centred points that lie as far apart as the slices of the fit do."""
@@ -58,7 +62,7 @@ class Slices:
 
     @cached_property
     def fit_is_smooth(self) -> bool:
-        return bool(self.period) or _beats_shuffles(self._distances)
+        return self._depth > _CLEAR or _beats_shuffles(self._distances)
 
     @cached_property
     def residuals_are_smooth(self) -> bool:
@@ -82,9 +86,14 @@ class Slices:
         """Return the most likely likenesses. Uneven labels give way to even steps if these fit better."""
         slices, places, regular, _ = self._spacing
         choices = [places] if regular else [places, np.arange(len(places), dtype=float)]
-        trials = itertools.product(choices, _LIKENESSES, _LIKENESSES if self.period else [0])
-        orders = [Order(self._mode, slices, each, step, self.period, cycle) for each, step, cycle in trials]
-        return min(orders, key=self._cost)
+        plain = [Order(self._mode, slices, each, step) for each in choices for step in _LIKENESSES]
+        cyclic = [
+            replace(each, period=self._period, period_likeness=cycle)
+            for each in (plain if self._depth > _POSSIBLE else [])
+            for cycle in _LIKENESSES[1:]
+        ]
+        price = 0 if self._depth > _CLEAR else _PRICE_OF_A_PERIOD
+        return min(plain + cyclic, key=lambda each: self._cost(each) + price * bool(each.period))
 
     def _cost(self, order: Order) -> float:
         rows = self._solution.model.rows[self._rows]

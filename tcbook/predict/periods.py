@@ -3,16 +3,16 @@
 import numpy as np
 
 Array = np.ndarray
-_CLEAR = 4  # in standard errors, which allows for the many periods that are tried
 
 
-def find_period(distances: Array, places: Array) -> int:
-    """Return a lag at which slices are clearly closer than at others, or 0. It must fit three times.
+def find_period(distances: Array, places: Array) -> tuple[int, float]:
+    """Return the lag at which slices are closest, beside other lags, and by how many standard errors.
 
-    ``distances`` holds the logarithms for all pairs of slices, whose ``places`` are whole numbers.
+    It must fit three times. ``distances`` holds the logarithms for all pairs of slices, whose ``places`` are
+    whole numbers.
     """
-    if (most := len(places) // 3) < 2:
-        return 0
+    if (most := min(int(np.ptp(places) + 1) // 3, len(places) // 2)) < 2:
+        return 0, 0.0
     lags, periods = (places - places[:, None]).astype(int), np.arange(2, most + 1)
     rows, columns = np.nonzero((lags > 0) & (lags <= most + 1))
 
@@ -34,8 +34,6 @@ def find_period(distances: Array, places: Array) -> int:
     sharp = gains.sum(axis=0) / np.sqrt(np.sum(gains**2, axis=0) + 1e-24)
     means = np.ma.exp(table).mean(axis=0).filled(np.inf)
     depths = np.maximum(smooth.filled(0), sharp.filled(0) * (means[periods] < means[periods - 1]))
-    if depths.max() < _CLEAR:
-        return 0
     # Multiples of the period dip too, so take the bottom of the first deep dip.
-    first = periods[np.argmax(depths >= max(0.7 * depths.max(), _CLEAR))]
-    return int(first + means[first : min(first + first // 2, most + 1)].argmin())
+    first = periods[np.argmax(depths >= 0.7 * depths.max())]
+    return int(first + means[first : min(first + first // 2, most + 1)].argmin()), float(depths.max())

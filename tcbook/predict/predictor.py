@@ -17,6 +17,7 @@ from tcbook.predict.ordering import Slices
 from tcbook.predict.single import SingleFit
 from tcbook.select.rivals import leaves_structure
 from tcbook.solve.fitted import Fitted, spread_out
+from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 _CHEAP_RANK = 8  # up to here, searching again for each fold costs less than the members do
@@ -45,26 +46,25 @@ def orderable_modes(observations: Observations) -> list[int]:
     return sorted(mode for mode in unshared if observations.shape[mode] <= len(observations))
 
 
+def _ordered(solution: Solution, observations: Observations, *, misfit: bool) -> list[Slices]:
+    modes = [Slices(solution, observations.labels, mode) for mode in orderable_modes(observations)]
+    smooth = [each for each in modes if each.fit_is_smooth and each.order.links_rows]
+    if not (misfit or smooth):  # the residuals are then noise, and testing them takes a pass over the cells
+        return []
+    return [each for each in modes if each in smooth or each.residuals_are_smooth]
+
+
 def make_plan(fitted: Fitted, observations: Observations, options: Options) -> Plan:
     """Look for order and for misfit, and average only if either leaves something to gain."""
     solution, problem = fitted.solution, fitted.solution.problem
-    floor, labels = 0.0 if observations.values.min() >= 0 else -np.inf, observations.labels
+    floor = 0.0 if observations.values.min() >= 0 else -np.inf
     if not (problem.learned and solution.rank):
         return Plan(floor)
     misfit = leaves_structure(fitted, rank_is_given=options.rank_is_given)
-    modes = [
-        Slices(solution, labels, mode)
-        for mode in (orderable_modes(observations) if options.ordered is None else options.ordered)
-    ]
     if options.ordered is None:
-        smooth = [each.fit_is_smooth and each.order.links_rows for each in modes]
-        # Residuals that are noise cannot show an order, and testing them takes a pass over the cells.
-        tested = misfit or any(smooth)
-        modes = [
-            each
-            for each, found in zip(modes, smooth, strict=True)
-            if found or (tested and each.residuals_are_smooth)
-        ]
+        modes = _ordered(solution, observations, misfit=misfit)
+    else:
+        modes = [Slices(solution, observations.labels, mode) for mode in options.ordered]
     orders = tuple(each.order for each in modes)
     # With more cells for each parameter, the fit's own variance is under a tenth of the noise's.
     unsure = len(problem.values) < 10 * problem.layout.parameters(solution.rank)

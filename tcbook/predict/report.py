@@ -24,10 +24,8 @@ class Errors(NamedTuple):
 def held_out_errors(predictor: Predictor) -> dict[str, Errors]:
     """Return those for cells, and for fibres and empty slices if holes come as such."""
     source, calibration = predictor.source, predictor.calibration
-    kinds, in_slice = {"cells": {0: 1.0}}, 2 ** len(source.holdout.fibres)
-    if fibres := {
-        shape: share for shape, share in enumerate(source.holdout.shares()[1:in_slice], 1) if share
-    }:
+    kinds, in_slice = {"cells": {0: 1.0}}, 2 ** len(source.holes.fibres)
+    if fibres := {shape: share for shape, share in enumerate(source.holes.shares()[1:in_slice], 1) if share}:
         kinds["fibres"] = fibres
     if not source.problem.layout.counts.all():
         kinds["slices"] = {in_slice: 1.0}

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tcbook.model.holes import Holes
 from tcbook.model.order import Order
 from tcbook.predict.average import Average
 from tcbook.predict.forecast import Forecast, Held
 from tcbook.predict.members import Member, untie
 from tcbook.predict.predictor import Plan
-from tcbook.select.holdout import HoldOut
 from tcbook.solve.solution import Solution
 
 _HELD = ("cells", "folds", "pieces", "values", "shapes", "variance", "doubt", "clues")
@@ -26,7 +26,7 @@ def to_arrays(plan: Plan) -> dict[str, Any]:
     arrays: dict[str, Any] = {f"order_{each.mode}": np.array([each.slices, each.places]) for each in orders}
     if average is not None:
         settings["powers"] = [member.power for member in average.members]
-        settings["fibres"] = list(average.holdout.fibres.items())
+        settings["fibres"] = list(average.holes.fibres.items())
         arrays |= {f"member_{number}": member.rows for number, member in enumerate(average.members)}
         arrays |= {
             f"held_{name}": each
@@ -57,5 +57,5 @@ def from_arrays(arrays: dict[str, np.ndarray], single: Solution) -> Plan:
         raise ValueError("The average does not match the observations.")
     cells, folds, pieces, *forecast = (arrays[f"held_{name}"] for name in _HELD)
     problem, held = replace(problem, noise=noise), Held(cells, folds, pieces, Forecast(*forecast))
-    holdout = HoldOut(problem, dict(settings["fibres"]))
-    return plan._replace(average=Average(problem, holdout, single, members, arrays["average_shares"], held))
+    holes = Holes(problem, dict(settings["fibres"]))
+    return plan._replace(average=Average(problem, holes, single, members, arrays["average_shares"], held))

@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from tcbook import kernels
+from tcbook.model.holes import Fold, Holes
 from tcbook.predict.forecast import Forecast, Held
-from tcbook.select.holdout import FOLDS, Fold, HoldOut, refit, uncertainty
+from tcbook.select.holdout import FOLDS, each_cell_once, folds_like, refit, uncertainty
 from tcbook.select.weighting import NoiseEstimate, estimate_noise
 from tcbook.solve.fitted import Fitted, spread_out
 
@@ -24,14 +25,14 @@ class SingleFit:
         return estimate_noise(self._solution)
 
     @cached_property
-    def holdout(self) -> HoldOut:
-        return HoldOut(self.problem)
+    def holes(self) -> Holes:
+        return Holes(self.problem)
 
     def values(self, cells: Array) -> Array:
         return self._solution.model.at(cells)
 
     def forecast(self, cells: Array) -> Forecast:
-        noise, shapes = self._noise_variance(cells), self.holdout.shapes(cells)
+        noise, shapes = self._noise_variance(cells), self.holes.shapes(cells)
         return self._forecast(self.values(cells), shapes, noise, uncertainty(self._solution, cells))
 
     def _forecast(self, values: Array, shapes: Array, noise: Array, relative: Array) -> Forecast:
@@ -63,7 +64,7 @@ class SingleFit:
         """Leave out each cell: by formula where leverages are small, and by refits where it would flatter."""
         count = len(self.problem.values)
         if self._solution.parameters >= 0.05 * count:
-            folds = list(self.holdout.single_cells())
+            folds = each_cell_once(count)
             found = Forecast.joined([self._without(fold) for fold in folds])
             return folds, found.where(np.concatenate([fold.cells for fold in folds]).argsort())
         residuals, relative = self._solution.left_out
@@ -77,8 +78,9 @@ class SingleFit:
     def held(self) -> Held:
         folds, found = self._left_out
         parts = [found.where(fold.cells) for fold in folds]
-        if self.holdout.fibres:
-            fibres = [Fold(*(array[fold.shapes > 0] for array in fold)) for fold in self.holdout.folds(FOLDS)]
+        if self.holes.fibres:
+            mixed = folds_like(self.holes, FOLDS)
+            fibres = [Fold(*(array[fold.shapes > 0] for array in fold)) for fold in mixed]
             folds, parts = folds + fibres, parts + [self._without(fold) for fold in fibres]
         held = Held.of(folds, Forecast.joined(parts))
         return held.where(np.isfinite(held.forecast.variance))  # a slice that is hidden whole is unknown

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tcbook.select.holdout import Fold, HoldOut, clearly_smaller, refit, uncertainty
+from tcbook.model.holes import Fold, Holes
+from tcbook.select.holdout import clearly_smaller, folds_like, refit, uncertainty
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
@@ -36,11 +37,11 @@ def with_stronger_prior(best: Solution) -> Solution:
 
     The cells of a fibre share their misfit, so they say less about other fibres than their number suggests.
     """
-    holdout = HoldOut(best.problem)
-    if not holdout.mostly_fibres:
+    holes = Holes(best.problem)
+    if not holes.mostly_fibres:
         return best
-    most = len(best.problem.values) / min(holdout.fibres.values())  # a fibre is worth at least one cell
-    folds = holdout.folds(3)
+    most = len(best.problem.values) / min(holes.fibres.values())  # a fibre is worth at least one cell
+    folds = folds_like(holes, 3)
     excess, plain_error = _on_hidden_fibres(best, folds)
     while excess > 2 and 3 * best.problem.ridge <= most:  # 2 is nearer to 3 than to 1
         trial = solve(best.on(replace(best.problem, ridge=3 * best.problem.ridge)), rough=True)

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from tcbook.model.cp import Model
+from tcbook.model.holes import Holes
 from tcbook.select import jumps
-from tcbook.select.holdout import HoldOut, clearly_smaller
+from tcbook.select.holdout import clearly_smaller, folds_like
 from tcbook.select.search import Search, contributions, extend, is_beyond_doubt, largest_rank, under_ridge
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solution import Solution
@@ -51,7 +52,7 @@ def leaves_structure(fitted: Fitted, *, rank_is_given: bool) -> bool:
 
 def further_components(solution: Solution) -> tuple[bool, int | None]:
     """Add components with some cells hidden. Say if they score better, and the rank if it predicts so."""
-    problem, (fold,) = solution.problem, HoldOut(solution.problem).folds(1)
+    problem, (fold,) = solution.problem, folds_like(Holes(solution.problem), 1)
     if solution.exact or len(hidden := fold.cells) == len(problem.values):
         return False, None
     base = _scored(solution.on(problem.without(hidden)))
