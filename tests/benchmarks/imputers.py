@@ -1,5 +1,7 @@
 """Other ways to fill a place × day × time array. Each returns its values for the hidden cells."""
 
+import contextlib
+import io
 import warnings
 
 import numpy as np
@@ -47,7 +49,9 @@ def _smurff(shown, hidden):
     train, test = tensor(seen, (shown[seen] - mean) / size), tensor(hidden, np.ones(len(hidden[0])))
     session.addTrainAndTest(train, test, smurff.AdaptiveNoise(10, 1e4))
     filled = np.empty(shown.shape)
-    for each in session.run():
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bar has no switch
+        predictions = session.run()
+    for each in predictions:
         filled[tuple(each.coords)] = mean + size * each.pred_avg
     return filled[hidden]
 
