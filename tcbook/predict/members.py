@@ -1,6 +1,7 @@
 """The fits of an average: each made afresh without a fold of the cells, and then finished on all of them."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,9 +17,10 @@ from tcbook.solve.solution import Solution
 from tcbook.solve.solver import hurried
 
 Array = np.ndarray
-LEAST_RANK = 24  # the prior removes what is not needed, and the search may have stopped early
-MOST_RANK = 50  # the time grows with its square, and the error hardly falls beyond it
+_LEAST_RANK = 24  # the prior removes what is not needed, and the search may have stopped early
+_MOST_RANK = 50  # the time grows with its square, and the error hardly falls beyond it
 _SWEEPS = 20  # at that rank; a lower one affords more, and needs them
+_MOST_WORK = 1e9  # in cells × rank², past which a higher rank would take minutes
 _FINISHING_SWEEPS = 6
 _GROWTH = (4, 8, 16)
 _MOST_EMPHASIS = 3
@@ -66,6 +68,13 @@ class Problems:
         return replace(problem, noise=noise._replace(weights=weights))
 
 
+def rank_for(problem: Problem, chosen: int) -> int:
+    """Return twice the chosen rank, as far as the cells and the time allow."""
+    count = len(problem.values)
+    most = min(_MOST_RANK, count // problem.layout.size, math.isqrt(int(_MOST_WORK / count)))
+    return max(min(max(2 * chosen, _LEAST_RANK), most), chosen)
+
+
 def fit_member(
     problem: Problem, rest: Problem, rank: int, rng: np.random.Generator, *, grown: bool
 ) -> tuple[Member, Member]:
@@ -88,7 +97,7 @@ def fit_member(
     size = np.mean(part.weights * added.at(part.cells) ** 2) + 1e-100
     added.rows[:] *= (0.02 * left / size) ** (0.5 / part.layout.order)
     # The noise starts low, or the prior would remove components before they have found anything.
-    sweeps = min(_SWEEPS * MOST_RANK // rank, 3 * _SWEEPS)
+    sweeps = min(_SWEEPS * _MOST_RANK // rank, 3 * _SWEEPS)
     fit = hurried(fit.join(added), sweeps, left * (0.1 if fit.rank else 1e-3))
     finished = hurried(fit.on(_prepared(problem, power)), _FINISHING_SWEEPS, fit.variance)
     return _member(fit, rest, power), _member(finished, problem, power)

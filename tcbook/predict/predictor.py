@@ -72,12 +72,10 @@ def make_plan(fitted: Fitted, observations: Observations, options: Options) -> P
     if not (misfit or any(gains)):
         return Plan(floor, orders)
     problems = members.Problems(solution, orders, reweight=options.reweight)
-    wanted = int(np.clip(2 * solution.rank, members.LEAST_RANK, members.MOST_RANK))
-    most = min(wanted, len(problem.values) // problems.whole.layout.size)
     average = build_average(
         solution,
         problems,
-        fitted.rank if options.rank_is_given else max(most, solution.rank),
+        fitted.rank if options.rank_is_given else members.rank_for(problems.whole, solution.rank),
         np.random.default_rng(options.seed),
         contest=not misfit or solution.rank <= _CHEAP_RANK,
     )
