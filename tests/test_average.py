@@ -50,7 +50,7 @@ def test_intervals_widen_deep_in_a_gap_and_for_large_values_and_stay_above_zero(
     inside, large = (low <= values) & (values <= high), prediction.value > np.quantile(prediction.value, 0.9)
     assert 0.93 < inside.mean() < 0.99 and inside[large].mean() > 0.88
     assert np.mean((high - low)[large]) > 2 * np.mean((high - low)[~large])
-    relative = (high - prediction.value) / prediction.value
+    relative = (high - prediction.value) / (prediction.value + 1)
     assert np.median(relative[np.isin(hidden[2], [11, 12])]) > 1.1 * np.median(
         relative[np.isin(hidden[2], [8, 15])]
     )

@@ -110,6 +110,7 @@ DAYS = pd.to_datetime(["2021-03-29", "2021-03-26", "2021-03-27", "2021-03-30"])
         pd.Index([day.date() for day in DAYS]),
         pd.CategoricalIndex(DAYS),
         pd.Index([datetime.date(2021, month, 1) for month in (4, 1, 2, 5)]),
+        pd.to_datetime(["2090", "1700", "1830", "2220"]).as_unit("ns"),
         pd.Index([0.4, 0.1, 0.2, 0.5]),
         pd.Index([40, 10, 20, 50], dtype="UInt8"),
     ],

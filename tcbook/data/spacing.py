@@ -31,7 +31,7 @@ def spacing(labels: Labels, mode: int) -> Spacing:
     """Use labels that are distinct numbers or times. Other slices lie one step apart, as they come."""
     positions = np.arange(labels.shape[mode])
     numbers, dated = _as_numbers(labels.indexes[mode])
-    if numbers is None or len(numbers) < 2 or not np.isfinite(numbers).all():
+    if numbers is None or len(numbers) < 2:
         return Spacing(positions, 1.0 * positions, True)
     slices = np.argsort(numbers, kind="stable")
     if (gaps := np.diff(numbers[slices])).min() == 0:
@@ -55,7 +55,8 @@ def _as_numbers(index: pd.Index | None) -> tuple[Array | None, bool]:
     if index.inferred_type in ("date", "datetime"):
         index = pd.to_datetime(index, utc=True)
     if index.inferred_type in ("datetime64", "period", "timedelta64"):
-        return (index.asi8 - index.asi8.min()).astype(float), index.inferred_type != "timedelta64"
-    if index.inferred_type in ("integer", "floating", "decimal"):
+        middle = index.asi8.min() // 2 + index.asi8.max() // 2  # nanoseconds have no room for a longer span
+        return (index.asi8 - middle).astype(float), index.inferred_type != "timedelta64"
+    if index.inferred_type in ("integer", "floating", "decimal") and max(map(abs, index)) < 1e100:
         return index.to_numpy(dtype=float), False
     return None, False

@@ -13,7 +13,7 @@ def find_period(distances: Array, places: Array) -> tuple[int, float]:
     """
     if (most := min(int(np.ptp(places) + 1) // 3, len(places) // 2)) < 2:
         return 0, 0.0
-    lags, periods = (places - places[:, None]).astype(int), np.arange(2, most + 1)
+    lags, periods = np.clip(places - places[:, None], 0, most + 2).astype(int), np.arange(2, most + 1)
     rows, columns = np.nonzero((lags > 0) & (lags <= most + 1))
 
     def by_lag(entries: Array) -> np.ma.MaskedArray:
