@@ -97,6 +97,15 @@ def test_random_walks_are_filled_as_well_as_by_interpolation():
     )
 
 
+def test_slices_of_zeros_do_not_take_all_the_weight():
+    data = visits(rng := np.random.default_rng(0))
+    data[:, :, :3] = 0
+    shown, hidden = hide(data, 0.3, rng)
+    fit = tcbook.complete(shown, 3)
+    assert np.ptp(np.log10(fit._predictor.plan.average.problem.weights)) < 8
+    assert fit.impute(hidden).sum() == pytest.approx(data[hidden].sum(), rel=0.02)
+
+
 def test_a_picture_with_no_noise_gets_no_wild_fill():
     assert filling.picture_error(np.random.default_rng(0)) < 25
 

@@ -49,6 +49,9 @@ class Problems:
         self._squares = solution.left_out.residuals * solution.residuals + 1e-4 * sizes * np.mean(
             squares / sizes
         )
+        # A slice of zeros has no size, and would take all the weight. A zero may be rounded from half a step.
+        zeros = problem.values == 0
+        self._squares[zeros] += squares[~zeros].min(initial=1) / 12
         self.whole = self._weighted(np.ones(len(squares)))
 
     def without(self, hidden: Array) -> Problem:
