@@ -50,8 +50,8 @@ def record(chapter, snapshot):
     notebook = nbformat.v4.new_notebook()
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
     for number, cell in enumerate(code_cells(chapter)):
-        # The one tag that changes how a cell runs; the others only change how it looks.
-        tags = [tag for tag in cell.metadata.get("tags", []) if tag == "raises-exception"]
+        # These tags change how a cell is checked; the others only change how it looks.
+        tags = sorted({"raises-exception", "nbval-ignore-output"}.intersection(cell.metadata.get("tags", [])))
         metadata = {"tags": tags} if tags else {}
         notebook.cells.append(nbformat.v4.new_code_cell(cell.source, id=f"cell-{number}", metadata=metadata))
 
