@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,14 +45,12 @@ class Average:
         return np.concatenate([each.values for each in self._forecasts(cells)])
 
     def forecast(self, cells: Array) -> Forecast:
-        return Forecast.joined(self._forecasts(cells))
+        return Forecast.joined(list(self._forecasts(cells)))
 
-    def _forecasts(self, cells: Array) -> list[Forecast]:
-        parts = [cells[batch] for batch in kernels.batches(max(len(cells), 1), _CELLS_AT_ONCE)]
-        return [
-            _forecast(self.problem, each, self._candidates.at(each), self.holes.shapes(each), self.shares)
-            for each in parts
-        ]
+    def _forecasts(self, cells: Array) -> Iterator[Forecast]:
+        for batch in kernels.batches(max(len(cells), 1), _CELLS_AT_ONCE):
+            guesses, shapes = self._candidates.at(cells[batch]), self.holes.shapes(cells[batch])
+            yield _forecast(self.problem, cells[batch], guesses, shapes, self.shares)
 
 
 def build_average(

@@ -61,9 +61,8 @@ class Candidates:
     def at(self, cells: Array) -> Guesses:
         fits, sides = self._fits(cells), [lines.around(cells) for lines in self._baselines.lines]
         averages = np.column_stack([fits[0::2].mean(axis=0), fits[1::2].mean(axis=0)])
-        gaps = (
-            fits[0::2] - fits[1::2]
-        )  # their mean overstates the doubt in an average, and its gap understates it
+        # The gaps' mean size overstates the doubt in an average, and the size of their mean understates it.
+        gaps = fits[0::2] - fits[1::2]
         single = np.full(len(cells), np.nan) if self._single is None else self._single.at(cells)
         others = np.column_stack([self._baselines.at(cells, sides), single])
         values = np.hstack(

@@ -31,13 +31,9 @@ def _groupings(problem: Problem, cells: Array) -> list[Array]:
     return found
 
 
-def _numbered(*columns: Array) -> Array:
-    """Number the distinct combinations of keys, from 0."""
-    numbers = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        own = np.unique_inverse(column).inverse_indices
-        numbers = np.unique_inverse(numbers * len(own) + own).inverse_indices if numbers.any() else own
-    return numbers
+def _numbered(grouping: Array) -> Array:
+    """Number the distinct keys from 0."""
+    return np.unique_inverse(grouping).inverse_indices
 
 
 def _pairs(numbers: Array, entries: Array) -> float:
@@ -54,7 +50,8 @@ def shared_variances(problem: Problem, calibration: Calibration, alike: Array) -
     scales = np.sqrt(problem.weights[held.cells])
     errors, sizes = scales * calibration.errors[alike], scales * calibration.sizes(held.forecast)
     sizes *= np.linalg.norm(errors) / np.linalg.norm(sizes)
-    groups = [_numbered(held.folds, each) for each in _groupings(problem, problem.cells[held.cells])]
+    groupings = _groupings(problem, problem.cells[held.cells])
+    groups = [_numbered(held.folds * len(errors) + _numbered(each)) for each in groupings]
     overlaps = np.empty((len(groups), len(groups)))
     for a, b in itertools.combinations_with_replacement(range(len(groups)), 2):
         overlaps[a, b] = overlaps[b, a] = _pairs(_numbered(groups[a] * len(errors) + groups[b]), sizes)

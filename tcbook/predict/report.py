@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcbook.model.problem import Problem
 from tcbook.predict.baselines import Baselines
+from tcbook.predict.calibration import Calibration
 from tcbook.predict.predictor import Predictor
 
 Array = np.ndarray
@@ -29,24 +31,24 @@ def held_out_errors(predictor: Predictor) -> dict[str, Errors]:
         kinds["fibres"] = fibres
     if not source.problem.layout.counts.all():
         kinds["slices"] = {in_slice: 1.0}
-    found = {}
+    problem, found = source.problem.with_orders(predictor.plan.orders), {}
+    modes = [order.mode for order in problem.orders]
     for name, shares in kinds.items():
-        squares = [_mean_squares(predictor, calibration.like(shape)) for shape in shares]
+        squares = [_mean_squares(problem, calibration, calibration.like(shape)) for shape in shares]
         ours, means, *lines = source.problem.scale * np.sqrt(np.average(squares, 0, list(shares.values())))
-        modes = [order.mode for order in predictor.plan.orders]
         found[name] = Errors(ours, means, *min(zip(lines, modes, strict=True), default=()))
     return found
 
 
-def _mean_squares(predictor: Predictor, alike: Array) -> Array:
+def _mean_squares(problem: Problem, calibration: Calibration, alike: Array) -> Array:
     """Return our mean squared error on some held-out cells, then each baseline's."""
-    problem, held = predictor.source.problem.with_orders(predictor.plan.orders), predictor.calibration.held
+    held = calibration.held
     if not alike.any() or len(problem.values) < 2:
         return np.full(2 + len(problem.orders), math.inf)
     squares = []
     for fold in np.unique(held.folds[alike])[:_MOST_FOLDS]:
         hidden, own = held.cells[held.folds == fold], alike & (held.folds == fold)
         guesses = Baselines(problem.without(hidden)).at(problem.cells[held.cells[own]])
-        measured = predictor.calibration.measured[own]
+        measured = calibration.measured[own]
         squares.append((np.where(np.isnan(guesses), guesses[:, :1], guesses) - measured[:, None]) ** 2)
-    return np.r_[np.mean(predictor.calibration.errors[alike] ** 2), np.concatenate(squares).mean(axis=0)]
+    return np.r_[np.mean(calibration.errors[alike] ** 2), np.concatenate(squares).mean(axis=0)]
