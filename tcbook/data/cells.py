@@ -36,19 +36,18 @@ def canonical(index: NDArray, groups: Groups) -> NDArray[np.int32]:
     return index
 
 
-def sort_rows(index: NDArray, values: NDArray, shape: tuple[int, ...]) -> tuple[NDArray, NDArray]:
-    """Sort rows by cell, and replicates by value."""
+def sorting(index: NDArray, values: NDArray, shape: tuple[int, ...]) -> NDArray | None:
+    """Return the rows in order by cell, and replicates by value; or None if they are in that order."""
     keys = _keys(index, shape)
     if (keys[1:] > keys[:-1]).all():
-        return index, values
+        return None
     order, first = _stable_order(keys)
-    values = values.take(order)
     if not first.all():
         tied = np.flatnonzero(~(first & np.append(first[1:], True)))
-        by_value = values[tied].argsort()
+        by_value = values.take(order[tied]).argsort()
         by_cell, _ = _stable_order(np.cumsum(first[tied]).take(by_value))
-        values[tied] = values[tied].take(by_value).take(by_cell)
-    return index.take(order, axis=0), values
+        order[tied] = order[tied].take(by_value).take(by_cell)
+    return order
 
 
 def numbered(index: NDArray, shape: tuple[int, ...]) -> NDArray:
@@ -66,18 +65,18 @@ def precision(dtype: np.dtype) -> float:
 def merge_mirror_images(
     index: NDArray, values: NDArray, groups: Groups, precision: float, labels: Labels
 ) -> tuple[NDArray, NDArray]:
-    """Keep one image of each symmetric cell, from rows that `sort_rows` sorted.
+    """Return one image of each symmetric cell, and the row that lists it. The rows must be sorted.
 
     An image may list several replicates. The first image that lists most is kept,
     and the others may only repeat its values, to the relative `precision`.
     """
     cells = canonical(index, groups)
     if np.array_equal(cells, index):
-        return index, values
+        return index, np.arange(len(index))
     order, new_cell = _stable_order(_keys(cells, labels.shape))
     values = values.take(order)
     if new_cell.all():
-        return cells.take(order, axis=0), values
+        return cells.take(order, axis=0), order
 
     new_image = _starts(_keys(index, labels.shape).take(order))
     start = np.flatnonzero(new_image)
@@ -105,7 +104,7 @@ def merge_mirror_images(
                 "of a table or of Observations with the very same index."
             )
     rows = rows[partner == rows]
-    return cells.take(order[rows], axis=0), values[rows]
+    return cells.take(order[rows], axis=0), order[rows]
 
 
 def _is_among(values: NDArray, tolerances: NDArray, others: NDArray) -> bool:

@@ -80,7 +80,9 @@ def _from_columns(columns: dict[Hashable, Any], series: Any, symmetric: Symmetri
     from tcbook.data.tables import read_columns
 
     index, values, labels = read_columns(list(columns.values()), tuple(columns), series, symmetric)
-    return Observations.from_labels(index, values, labels, symmetric=symmetric)
+    observations = Observations.from_labels(index, values, labels, symmetric=symmetric)
+    observations._source = observations._source._replace(row_labels=series.index)
+    return observations
 
 
 def _read_slices(data: Any, observations: Observations, mode: int) -> Observations:

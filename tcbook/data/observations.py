@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 10**8
 """The largest tensor for which every cell may be asked for at once."""
+
+
+class Source(NamedTuple):
+    """The shape of the values as they were given, each observation's flat place there, and a table's index."""
+
+    shape: tuple[int, ...]
+    places: NDArray
+    row_labels: pd.Index | None = None
 
 
 class Observations:
@@ -115,7 +123,9 @@ class Observations:
         numbers = checks.check_values(array, where).ravel()
         flat = np.flatnonzero(numbers == numbers)
         index = cells.unravel(flat, labels.shape)
-        self._store(index, self._measured(index, numbers.take(flat)), numbers.dtype)
+        self._store(
+            index, self._measured(index, numbers.take(flat)), numbers.dtype, Source(labels.shape, flat)
+        )
         return self
 
     @classmethod
@@ -157,7 +167,9 @@ class Observations:
         from tcbook.data.tables import read_frame
 
         index, values, labels = read_frame(frame, modes, value, symmetric)
-        return cls.from_labels(index, values, labels, symmetric=symmetric)
+        self = cls.from_labels(index, values, labels, symmetric=symmetric)
+        self._source = self._source._replace(row_labels=frame.index)
+        return self
 
     @classmethod
     def from_sparse(
@@ -320,10 +332,13 @@ class Observations:
                 f"The index lists {len(index)} cells, so values must have shape "
                 f"({len(index)},), not {numbers.shape}."
             )
-        if not (observed := numbers == numbers).all():
-            index, numbers = index[observed], numbers[observed]
-        index, measured = cells.sort_rows(index, self._measured(index, numbers), self.shape)
-        self._store(index, measured, numbers.dtype)
+        shape, rows = numbers.shape, np.flatnonzero(numbers == numbers)
+        if len(rows) < len(numbers):
+            index, numbers = index[rows], numbers[rows]
+        measured = self._measured(index, numbers)
+        if (order := cells.sorting(index, measured, self.shape)) is not None:
+            index, measured, rows = (each.take(order, axis=0) for each in (index, measured, rows))
+        self._store(index, measured, numbers.dtype, Source(shape, rows))
 
     def _measured(self, index: NDArray, numbers: NDArray) -> NDArray[np.float64]:
         checks.check_count(len(numbers))
@@ -338,10 +353,12 @@ class Observations:
             )
         return values
 
-    def _store(self, index: NDArray, values: NDArray, source: np.dtype) -> None:
+    def _store(self, index: NDArray, values: NDArray, dtype: np.dtype, source: Source) -> None:
+        places = source.places.astype(np.min_scalar_type(math.prod(source.shape)))
         if self.symmetric:
-            index, values = cells.merge_mirror_images(
-                index, values, self._groups, cells.precision(source), self._labels
+            index, rows = cells.merge_mirror_images(
+                index, values, self._groups, cells.precision(dtype), self._labels
             )
+            values, places = values[rows], places[rows]
         index.flags.writeable = values.flags.writeable = False
-        self._index, self._values = index, values
+        self._index, self._values, self._source = index, values, source._replace(places=places)

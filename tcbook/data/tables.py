@@ -60,18 +60,19 @@ def read_columns(
                 "label in, or drop the row. If a label such as 'NA' was read as missing, pass "
                 "keep_default_na=False, na_values=[''] to pandas.read_csv."
             )
+    # A row with no label has no value either. It stays, so that the others keep their numbers.
+    kept: Any = slice(None)
     if not labelled.all():
-        coded = [_keep_rows(codes, uniques, labelled) for codes, uniques in coded]
-        numbers = numbers[labelled]
+        kept, coded = labelled, [_keep_rows(codes, uniques, labelled) for codes, uniques in coded]
 
-    index = np.empty((len(numbers), len(names)), dtype=np.int32)
+    index = np.zeros((len(numbers), len(names)), dtype=np.int32)
     indexes: dict[int, pd.Index] = {}
     for group in checks.symmetry_groups(symmetric, names):
         shared = _sorted(_union([coded[mode][1] for mode in group]))
         _check_spelling(shared, names[group[0]])
         for mode in group:
             codes, uniques = coded[mode]
-            index[:, mode] = _find(uniques, shared).take(codes)
+            index[kept, mode] = _find(uniques, shared).take(codes)
             indexes[mode] = shared
     ordered = tuple(indexes[mode] for mode in range(len(names)))
     return index, numbers, Labels(tuple(map(len, ordered)), names, ordered, "series", values.name)
