@@ -3,8 +3,9 @@
 import importlib
 from types import ModuleType
 
-from tcbook.completion import Completion, Residuals
+from tcbook.completion import Completion
 from tcbook.data.observations import Observations
+from tcbook.diagnostics import Outliers, Projection, Residuals, Slices
 from tcbook.estimate import Estimate, Interval, Prediction
 from tcbook.fitting import complete, load
 from tcbook.select.search import RankCurve
@@ -15,9 +16,12 @@ __all__ = [
     "Estimate",
     "Interval",
     "Observations",
+    "Outliers",
     "Prediction",
+    "Projection",
     "RankCurve",
     "Residuals",
+    "Slices",
     "Summary",
     "complete",
     "load",

@@ -6,7 +6,7 @@ import os
 from collections.abc import Hashable
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,11 +15,15 @@ from tcbook import storage
 from tcbook.data import containers
 from tcbook.data.coefficients import read_coefficients
 from tcbook.data.labels import Axes
-from tcbook.data.observations import MAX_CELLS, Observations
+from tcbook.data.measurements import Measurements
+from tcbook.data.observations import MAX_CELLS
+from tcbook.diagnostics import Outliers, Projection, Residuals, Slices, residuals_of
 from tcbook.estimate import Estimate, Prediction, check_confidence_level
 from tcbook.infer import projection
 from tcbook.infer.inference import Inference, Numbers
+from tcbook.infer.slices import SliceScales
 from tcbook.predict import best
+from tcbook.predict.bounded import Bounded
 from tcbook.predict.predictor import Options, Plan, Predictor, make_plan
 from tcbook.predict.single import SingleFit
 from tcbook.progress import showing
@@ -30,24 +34,6 @@ from tcbook.solve.normal_equations import diagonal
 from tcbook.summary import Summary, summarize
 
 Array = np.ndarray
-
-
-class Residuals(NamedTuple):
-    """Four arrays, in the order of ``fit.observations``.
-
-    ``fitted`` and ``raw`` add up to the data. ``left_out`` approximates the error had the cell been left
-    out of the fit, and ``standardized`` divides that by its predicted standard deviation.
-
-    Examples
-    --------
-    >>> Residuals._fields
-    ('fitted', 'raw', 'left_out', 'standardized')
-    """
-
-    fitted: Array
-    raw: Array
-    left_out: Array
-    standardized: Array
 
 
 class Completion:
@@ -79,15 +65,19 @@ class Completion:
 
     def __init__(
         self,
-        observations: Observations,
+        measurements: Measurements,
         fitted: Fitted,
         rank_curve: RankCurve | None,
         plan: Plan | Options,
         progress: bool | None = None,
     ) -> None:
-        self.observations, self.rank_curve = observations, rank_curve
+        self._measurements, self.observations, self.rank_curve = (
+            measurements,
+            measurements.observations,
+            rank_curve,
+        )
         self.rank, self.converged = fitted.rank, fitted.converged
-        self._fitted, self._labels, self._progress = fitted, observations.labels, progress
+        self._fitted, self._labels, self._progress = fitted, self.observations.labels, progress
         self._plan, self._single = plan, SingleFit(fitted)
 
     @cached_property
@@ -100,18 +90,21 @@ class Completion:
         if isinstance(self._plan, Plan):
             return Predictor(self._single, self._plan)
         with showing("Looking for order and misfit", self._progress):
-            return Predictor(self._single, make_plan(self._fitted, self.observations, self._plan))
+            return Predictor(self._single, make_plan(self._single, self._measurements, self._plan))
 
     @property
     def _is_averaged(self) -> bool:
         """Say whether the best estimate of a cell differs from the model of the factors."""
-        return self.rank_curve is not None and self._predictor.plan.average is not None
+        if self.rank_curve is None:
+            return False
+        of_noise = self._plan.of_noise if isinstance(self._plan, Plan) else self._single.leaves_only_noise
+        return not of_noise and self._predictor.plan.average is not None
 
     @cached_property
     def _summary(self) -> Summary:
         inference, predictor = self._inference, self._predictor
         with showing("Checking the fit", self._progress):
-            return summarize(self.observations, inference, predictor, self.rank_curve)
+            return summarize(self._measurements, inference, predictor, self.rank_curve)
 
     def _undetermined(self, positions: Array) -> Array:
         """Mark the cells that a single fit leaves free, or that lie between the parts of an averaged one."""
@@ -122,6 +115,10 @@ class Completion:
     @cached_property
     def _parts(self) -> Array | None:
         return connectivity.unjoined_parts(self._fitted.solution)
+
+    def _bounded(self, positions: Array) -> Bounded | None:
+        solution = self._fitted.solution
+        return Bounded(self._measurements, solution, positions) if solution.problem.censoring else None
 
     def _estimate(self, numbers: Numbers, axes: Axes, *, signed: bool = False) -> Estimate:
         minimum = -np.inf if signed else self._fitted.minimum
@@ -250,7 +247,8 @@ class Completion:
         Where the data is only roughly low-rank, the fills come from an average of fits and from neighbours
         along ordered modes. Replicates give their mean. A table gives a Series with a MultiIndex. A slice
         with no observation stays NaN, unless its mode is ordered. With an ``index``, only those cells are
-        returned, as by `entries`.
+        returned, as by `entries`. Wild cells keep their measurements. A censored value is replaced by its
+        expected value past the limit.
 
         Examples
         --------
@@ -260,6 +258,8 @@ class Completion:
         positions, axes = self._locate(index)
         filled = self.observations.means(None if index is None else positions)
         np.copyto(filled, self._predictor.values(positions), where=np.isnan(filled))
+        if bounded := self._bounded(positions):
+            filled += bounded.expected(self._predictor.plan.floor)
         return self._labels.like_input(filled.reshape(axes.shape)) if index is None else axes.wrap(filled)
 
     def draws(self, count: int, index: Any = None, *, rng: int | np.random.Generator | None = 0) -> Any:
@@ -267,6 +267,7 @@ class Completion:
 
         The holes of one draw err together as held-out cells do. So the spread over the draws of a total, a
         peak or any other result is an honest interval for it. A cell that the data do not determine is NaN.
+        Censored values are drawn too, past their limits.
 
         Examples
         --------
@@ -286,24 +287,59 @@ class Completion:
         holes = np.flatnonzero(np.isnan(measured))
         holes, drawn = holes[~self._undetermined(positions[holes])], np.tile(measured, (count, 1))
         with showing("Drawing", self._progress):
-            drawn[:, holes] = predictor.draws(positions[holes], int(count), np.random.default_rng(rng))
+            drawn[:, holes] = predictor.draws(positions[holes], int(count), rng := np.random.default_rng(rng))
+        if bounded := self._bounded(positions):
+            drawn += bounded.drawn(self._single, int(count), rng, predictor.plan.floor)
         return axes.stacked("draw", count).wrap(drawn.reshape(count, *axes.shape))
 
-    def project(self, new_data: Any, mode: Hashable = 0) -> Estimate:
+    def project(
+        self, new_data: Any, mode: Hashable = 0, *, censored: tuple[Any, Any] | None = None
+    ) -> Projection:
         """Estimate the rows of new slices along ``mode``, on the scale of ``factor(mode)``.
 
-        The new data may have holes. Its other modes must be those that were fitted. The standard errors
-        count both its noise and the error of the fitted factors.
+        The new data may have holes. Its other modes must be those that were fitted. It is taken to have the
+        fit's kind of noise, and its limits unless ``censored`` gives others. The standard errors count both
+        its noise and the error of the fitted factors. The result also says how well each slice fits.
 
         Examples
         --------
-        >>> fit.project(fit.impute()[:3]).value.shape
-        (3, 2)
+        >>> new = truth.entries()[:3] + np.random.default_rng(0).normal(0, 0.1, (3, 10, 8))
+        >>> new[2] += 1
+        >>> rows = fit.project(new)
+        >>> rows.value.shape, rows.misfit.round().tolist()
+        ((3, 2), [1.0, 1.0, 12.0])
         """
         number = self.observations.mode_number(mode)
-        new = containers.new_slices(new_data, self.observations, number)
-        numbers = projection.project(self._inference, self._single.estimate.noise, new, number)
-        return self._estimate(numbers, new.labels.for_factor(number, self.rank))
+        observations = containers.new_slices(new_data, self.observations, number)
+        new = self._measurements.for_new_slices(observations, number, censored)
+        numbers, slices = projection.project(self._inference, new, number)
+        labels = observations.labels
+        rows = Projection(*numbers, axes=labels.for_factor(number, self.rank), minimum=self._fitted.minimum)
+        rows.slices = Slices.on(labels.for_slices(number), slices)
+        return rows
+
+    def outliers(self) -> Outliers:
+        """Return the measurements that were set aside as wild. ``noise="constant"`` sets none aside.
+
+        Examples
+        --------
+        >>> data = truth.entries() + np.random.default_rng(0).normal(0, 0.1, (12, 10, 8))
+        >>> data[3, 1, 4] = -999
+        >>> tcbook.complete(data).outliers().index.tolist()
+        [[3, 1, 4]]
+        """
+        return Outliers.of(self._measurements, self._single)
+
+    def slices(self, mode: Hashable) -> Slices:
+        """Return the count, the misfit and the leverage of each slice of a mode, to find odd samples.
+
+        Examples
+        --------
+        >>> fit.slices(2).misfit.round(1)
+        array([1.1, 0.9, 1.2, 1.1, 1. , 1. , 0.9, 0.8])
+        """
+        number = self.observations.mode_number(mode)
+        return Slices.on(self._labels.for_slices(number), SliceScales(self._fitted.solution, number).fitted())
 
     def residuals(self) -> Residuals:
         """Return the fitted values and the residuals of the observed cells.
@@ -314,13 +350,13 @@ class Completion:
         >>> np.allclose(found.fitted + found.raw, fit.observations.values)
         True
         """
-        raw, left_out, standardized = self._single.residuals()
-        return Residuals(self.observations.values - raw, raw, left_out, standardized)
+        return residuals_of(self._measurements, self._single)
 
     def noise_level(self, index: Any = None) -> Any:
         """Return the standard deviation of the noise in each cell, misfit included.
 
-        It is a product of one level for each slice, and is learned whether or not the fit is weighted.
+        It is a product of one level for each slice and a function of the value, and is learned whether or not
+        the fit is weighted. Known standard deviations come back with their common factor.
 
         Examples
         --------
@@ -328,7 +364,7 @@ class Completion:
         array([0.1])
         """
         positions, axes = self._locate(index)
-        return axes.wrap(self._single.noise_levels(positions).reshape(axes.shape))
+        return axes.wrap(self._single.spreads(positions, of_noise=True).reshape(axes.shape))
 
     def summary(self) -> Summary:
         """Describe the fit, and say in plain words what limits trust in it.
@@ -369,7 +405,7 @@ class Completion:
         2
         """
         storage.write(
-            path, storage.Contents(self.observations, self._fitted, self.rank_curve, self._predictor.plan)
+            path, storage.Contents(self._measurements, self._fitted, self.rank_curve, self._predictor.plan)
         )
 
     def __repr__(self) -> str:

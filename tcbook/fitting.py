@@ -1,5 +1,6 @@
 """The two ways to get a fit: from data, and from a file."""
 
+import copy
 import math
 import os
 from collections.abc import Iterable
@@ -12,12 +13,16 @@ from tcbook import storage
 from tcbook.completion import Completion
 from tcbook.data.checks import Symmetric
 from tcbook.data.containers import as_observations
+from tcbook.data.measurements import Measurements
 from tcbook.data.observations import Observations
 from tcbook.model.problem import Problem
 from tcbook.predict.predictor import Options, orderable_modes
 from tcbook.progress import showing
+from tcbook.select.search import RankCurve
 from tcbook.select.selection import select
+from tcbook.select.wild import without_wild_cells
 from tcbook.solve.fitted import Fitted, standard_form
+from tcbook.solve.solution import Solution
 
 MOST_RANK = 100
 MOST_ORDER = 12
@@ -30,8 +35,9 @@ def complete(
     symmetric: Symmetric | None = None,
     nonnegative: bool = False,
     ordered: Any = "auto",
+    censored: tuple[Any, Any] | None = None,
     ridge: float | Literal["auto"] = "auto",
-    noise: Literal["auto", "constant"] = "auto",
+    noise: Any = "auto",
     rng: int | np.random.Generator | None = 0,
     progress: bool | None = None,
 ) -> Completion:
@@ -53,13 +59,19 @@ def complete(
         The modes along which neighbouring slices are alike, by position or by name. Predictions then borrow
         from neighbours, and from slices one period away, and fill empty slices. "auto" lets the evidence
         decide, and ``()`` means none. Labels that are numbers or dates give the order and the spacing.
+    censored : (low, high), optional
+        Detection limit and saturation: a value at or past a limit is known only to be so. Each is None, a
+        number, or an array that broadcasts against the data, with NaN for no limit. For a table or
+        `Observations` made from rows, an array has an entry for each row given.
     ridge : "auto" or float, optional
         "auto" learns a mean and a covariance for each factor's rows, and shrinks the rows towards them. A
         number asks for a plain penalty on the size of the factors, as a multiple of the one that Bayes' rule
         gives for the estimated noise. 0 turns it off. With a number, predictions come from that one fit.
-    noise : "auto" or "constant", optional
-        "auto" learns a noise level for each slice, and weights the fit if the evidence supports that.
-        The standard errors allow for uneven noise under either choice.
+    noise : "auto", "constant" or array_like, optional
+        "auto" learns, each only if the evidence asks for it: a level for each slice, growth with the value,
+        correlation along a mode, and wild cells to set aside. "constant" learns none of these. An array,
+        shaped as for ``censored``, gives standard deviations that are right up to a common factor; they take
+        the place of the levels and the growth. The standard errors allow for uneven noise under any choice.
     rng : int or numpy.random.Generator, optional
         The seed of the starting points.
     progress : bool, optional
@@ -78,22 +90,33 @@ def complete(
     """
     _check_options(rank, ridge, noise)
     observations = as_observations(data, symmetric)
-    problem = Problem.of(observations)
-    _check_size(problem, rank)
+    measurements = Measurements.read(observations, censored, noise)
     modes, generator = _ordered_modes(ordered, observations, ridge), np.random.default_rng(rng)
-    rank = None if rank is None else int(rank)
-    with showing("Fitting", progress):
-        solution, curve = select(
+    rank, learn_noise = None if rank is None else int(rank), measurements.screened
+    start = copy.deepcopy(generator.bit_generator.state)
+
+    def fit(measurements: Measurements) -> tuple[Solution, RankCurve | None]:
+        problem = Problem.of(measurements)
+        _check_size(problem, rank)
+        generator.bit_generator.state = start  # so that a wild cell leaves the very fit that a hole does
+        return select(
             problem,
             rank,
             nonnegative=bool(nonnegative),
             ridge=None if isinstance(ridge, str) else float(ridge),
-            reweight=noise == "auto",
+            learn_noise=learn_noise,
+            ordered=modes,
             rng=generator,
         )
-    options = Options(modes, rank is not None, noise == "auto", int(generator.integers(2**63)))
+
+    with showing("Fitting", progress):
+        if learn_noise:
+            measurements, (solution, curve) = without_wild_cells(measurements, fit)
+        else:
+            solution, curve = fit(measurements)
+    options = Options(modes, rank is not None, learn_noise, int(generator.integers(2**63)))
     fitted = Fitted(standard_form(solution), rank or solution.rank)
-    return Completion(observations, fitted, curve, options, progress)
+    return Completion(measurements, fitted, curve, options, progress)
 
 
 def load(path: str | os.PathLike[str]) -> Completion:
@@ -116,8 +139,11 @@ def _check_options(rank: Any, ridge: Any, noise: Any) -> None:
     is_number = isinstance(ridge, Real) and not isinstance(ridge, bool) and 0 <= float(ridge) < math.inf
     if not is_number and not (isinstance(ridge, str) and ridge == "auto"):
         raise ValueError(f'ridge must be "auto" or a number from 0 up, not {ridge!r}.')
-    if not (isinstance(noise, str) and noise in ("auto", "constant")):
-        raise ValueError(f'noise must be "auto" or "constant", not {noise!r}. Its level is learned.')
+    if noise not in ("auto", "constant") if isinstance(noise, str) else np.ndim(noise) == 0:
+        raise ValueError(
+            f'noise must be "auto", "constant" or an array of standard deviations, not {noise!r}. '
+            "Its overall level is learned."
+        )
 
 
 def _ordered_modes(ordered: Any, observations: Observations, ridge: Any) -> tuple[int, ...] | None:
@@ -151,6 +177,11 @@ def _check_size(problem: Problem, rank: int | None) -> None:
         raise ValueError(
             f"Rank {rank or 1} has {layout.parameters(int(rank or 1)):,} free parameters, but only "
             f"{count:,} cells are observed. {remedy}"
+        )
+    if problem.censoring and count - len(problem.censoring.cells) <= layout.order:
+        raise ValueError(
+            f"{len(problem.censoring.cells):,} of the {count:,} values are at or past a limit, which leaves "
+            "nothing to set the scale. Check that censored is (low, high), in the data's units."
         )
     if (rank or 1) > MOST_RANK:
         raise ValueError(f"Rank {rank} is above the limit of {MOST_RANK}. Use a lower rank, or None.")

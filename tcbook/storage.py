@@ -11,8 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcbook.data.labels import Labels
+from tcbook.data.measurements import Given, Measurements
 from tcbook.data.observations import Observations
+from tcbook.model.censoring import Censoring
+from tcbook.model.correlation import Correlation
 from tcbook.model.cp import Model
+from tcbook.model.growth import Growth
 from tcbook.model.noise import Noise, learn_levels
 from tcbook.model.problem import Problem
 from tcbook.predict import saving
@@ -21,11 +25,12 @@ from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solution import Solution
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_GIVEN = ("low", "high", "deviations")
 
 
 class Contents(NamedTuple):
-    observations: Observations
+    measurements: Measurements
     fitted: Fitted
     rank_curve: RankCurve | None
     plan: Plan
@@ -33,8 +38,8 @@ class Contents(NamedTuple):
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Write the file whole or not at all."""
-    observations, fitted, curve, plan = contents
-    solution, problem = fitted.solution, fitted.solution.problem
+    measurements, fitted, curve, plan = contents
+    observations, solution, problem = measurements.observations, fitted.solution, fitted.solution.problem
     settings = {
         "symmetric": observations.symmetric,
         "rank": fitted.rank,
@@ -43,6 +48,9 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "learned": problem.learned,
         "parameters": solution.parameters,
         "nonnegative": problem.nonnegative,
+        "growth": problem.noise.growth,
+        "correlation": problem.noise.correlation,
+        "screened": measurements.screened,
     }
     stacks = {"factor": solution.model.rows, "spreads": solution.spreads, "levels": problem.noise.levels}
     arrays: dict[str, Any] = {
@@ -51,7 +59,14 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "index": observations.index,
         "values": observations.values,
         "signs": solution.model.signs,
-        "cell_weights": problem.weights,
+        "cell_weights": problem.noise.weights,
+        "wild": measurements.wild,
+        **{
+            f"{name}_{part}": array
+            for name in _GIVEN
+            for part, array in zip(("own", "grid"), getattr(measurements, name) or (), strict=False)
+            if array is not None
+        },
         **{
             f"{name}_{group.modes[0]}": stack[group.rows]
             for name, stack in stacks.items()
@@ -61,6 +76,13 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         **observations.labels.to_arrays(),
         **saving.to_arrays(plan),
     }
+    if censoring := problem.censoring:
+        arrays["stand_ins"] = [
+            problem.values[censoring.cells],
+            censoring.shares,
+            censoring.counts,
+            censoring.offsets,
+        ]
     target = Path(path).resolve()
     with tempfile.TemporaryDirectory(prefix=f"{target.name}.", dir=target.parent) as folder:
         draft = Path(folder, "draft")
@@ -93,7 +115,15 @@ def _restore(arrays: dict[str, np.ndarray]) -> Contents:
     symmetric = settings["symmetric"] and tuple(map(tuple, settings["symmetric"]))
     labels = Labels.from_arrays(arrays)
     observations = Observations.from_labels(arrays["index"], arrays["values"], labels, symmetric=symmetric)
-    problem = replace(Problem.of(observations), ridge=settings["ridge"], nonnegative=settings["nonnegative"])
+    low, high, deviations = (
+        Given(_of_shape(arrays[f"{name}_own"], len(observations)), arrays.get(f"{name}_grid"))
+        if f"{name}_own" in arrays
+        else None
+        for name in _GIVEN
+    )
+    wild = arrays.get("wild", np.zeros(0, dtype=int))
+    measurements = Measurements(observations, low, high, deviations, settings.get("screened", False), wild)
+    problem = replace(Problem.of(measurements), ridge=settings["ridge"], nonnegative=settings["nonnegative"])
 
     def stacked(name: str, *trailing: int) -> np.ndarray:
         stack = np.concatenate([arrays[f"{name}_{group.modes[0]}"] for group in problem.layout.groups])
@@ -104,15 +134,25 @@ def _restore(arrays: dict[str, np.ndarray]) -> Contents:
     if arrays["tcbook_format"] == 1:
         solution = _from_format_1(problem, model, arrays.get("cell_weights"))
     else:
-        noise = Noise(stacked("levels"), _of_shape(arrays["cell_weights"], len(problem.values)))
+        growth, correlation = settings.get("growth"), settings.get("correlation")
+        noise = Noise(
+            stacked("levels"),
+            _of_shape(arrays["cell_weights"], len(problem.values)),
+            growth and Growth(*map(tuple, growth)),
+            correlation and Correlation(*correlation),
+            problem.noise.known,
+        )
         problem = replace(problem, noise=noise, learned=settings["learned"])
+        if censoring := problem.censoring:
+            problem.values[censoring.cells], *rest = _of_shape(arrays["stand_ins"], 4, len(censoring.cells))
+            problem = replace(problem, censoring=Censoring(*censoring[:3], *rest))
         solution = Solution(problem, model, stacked("spreads", rank, rank), settings["parameters"])
     curve = None
     if "rank_curve" in arrays:
         curve = RankCurve(arrays["rank_curve"][0].astype(int), *arrays["rank_curve"][1:])
     solution = solution.amended(converged=settings["converged"])
     plan = saving.from_arrays(arrays, solution) if "predictor" in arrays else Plan()
-    return Contents(observations, Fitted(solution, settings["rank"]), curve, plan)
+    return Contents(measurements, Fitted(solution, settings["rank"]), curve, plan)
 
 
 def _from_format_1(problem: Problem, model: Model, weights: np.ndarray | None) -> Solution:

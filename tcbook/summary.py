@@ -8,12 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tcbook.data.measurements import Measurements
 from tcbook.data.observations import Observations
 from tcbook.data.spacing import spacing
 from tcbook.infer.inference import Inference
+from tcbook.predict import noise_report
 from tcbook.predict.predictor import Predictor
 from tcbook.predict.report import Errors, held_out_errors
 from tcbook.select import rivals, search
+from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 
@@ -63,9 +66,9 @@ class Summary:
 
 
 def summarize(
-    observations: Observations, inference: Inference, predictor: Predictor, curve: search.RankCurve | None
+    measurements: Measurements, inference: Inference, predictor: Predictor, curve: search.RankCurve | None
 ) -> Summary:
-    solution = inference.solution
+    observations, solution = measurements.observations, inference.solution
     problem, scale = solution.problem, solution.problem.scale
     distinct = math.prod(
         math.comb(observations.shape[group[0]] + len(group) - 1, len(group)) for group in observations.groups
@@ -79,16 +82,18 @@ def summarize(
         "ridge": f"{problem.ridge:.3g} × the Bayes rule"
         + ", for a learned prior" * problem.learned
         + ", with non-negative factors" * problem.nonnegative,
-        "weights": "equal" if problem.noise.is_even else "by the noise level of each slice",
+        "weights": noise_report.weights(problem.noise),
+        **noise_report.facts(measurements, problem.noise),
         "size of the data": f"{_rounded(scale * _size(problem.values))} "
         "(root mean square, as are the errors)",
-        "error in sample": _rounded(_size(inference.fitted.residuals())),
+        "error in sample": _rounded(scale * _size_in_sample(solution)),
     }
     errors = held_out_errors(predictor)
     facts |= _about_predictions(observations, predictor, errors)
     if not solution.exact:
         facts["worst-fitting slices"] = _worst_slices(observations, inference)
     cautions = [
+        *noise_report.cautions(measurements),
         *_about_the_fit(inference, errors["cells"].ours),
         *_about_the_search(inference, curve),
         *_about_the_holes(observations, inference, predictor),
@@ -103,7 +108,7 @@ def summarize(
 def _about_predictions(
     observations: Observations, predictor: Predictor, errors: dict[str, Errors]
 ) -> dict[str, str]:
-    (_, orders, average), name = predictor.plan, observations.labels.name
+    (_, orders, average, _), name = predictor.plan, observations.labels.name
     found = [name(each.mode) + f" (period {each.period})" * bool(each.period) for each in orders]
     facts = {"ordered modes": ", ".join(found) or "none", "predictions": "from this fit"}
     if average is not None:
@@ -126,8 +131,13 @@ def _size(entries: Array) -> float:
     return math.sqrt(np.mean(entries**2))
 
 
+def _size_in_sample(solution: Solution) -> float:
+    errors, replicates = solution.errors, solution.problem.replicates
+    return _size(errors.repeat(replicates.counts) + replicates.deviations if replicates else errors)
+
+
 def _worst_slices(observations: Observations, inference: Inference) -> str:
-    problem, squares = inference.solution.problem, inference.solution.residuals**2
+    problem, squares = inference.solution.problem, inference.solution.errors**2
     found = []
     for group in problem.layout.groups:
         errors = np.sqrt(problem.layout.totals(problem.cells, squares) / problem.layout.counts)[group.rows]
@@ -155,6 +165,11 @@ def _about_the_fit(inference: Inference, left_out_error: float) -> Iterator[str]
             f"The data support {supported} of the {inference.rank} components. The others could be noise, so "
             "their intervals are infinite and those of the cells are widened."
         )
+    if blended := np.count_nonzero(inference.blends.chances > 0.2):
+        yield (
+            f"{blended} of the components could each be a blend of several, too alike to part at this "
+            "noise level. The intervals of cells, factors and weights allow for that."
+        )
     if not inference.covariance.is_reliable:
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
     has_structure, higher = rivals.further_components(solution)
@@ -167,6 +182,10 @@ def _about_the_fit(inference: Inference, left_out_error: float) -> Iterator[str]
         yield f"A higher rank predicts left-out data better. Try {higher}."
     if left_out_error > 0.8 * problem.scale:
         yield "The fit predicts little of the data. Noise dominates, or the cells are too few for the signal."
+    if (events := np.count_nonzero(problem.values)) < min(
+        4 * problem.layout.parameters(1), len(problem.values) / 2
+    ):
+        yield f"Only {events:,} values are not zero, which is few for these slices. Intervals may be short."
     if (ratio := len(problem.values) / problem.layout.parameters(solution.rank)) < 4:
         yield f"There are only {ratio:.1f} cells for each parameter. Below 4, intervals may be too short."
 

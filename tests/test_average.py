@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcbook
+from tcbook.data.measurements import Measurements
 from tcbook.model.holes import Holes
 from tcbook.model.order import Order
 from tcbook.model.problem import Problem
@@ -57,11 +58,18 @@ def test_intervals_widen_deep_in_a_gap_and_for_large_values_and_stay_above_zero(
     assert min(low.min(), prediction.value.min(), fit.draws(20).min()) == 0
 
 
-def test_with_the_rank_chosen_cells_and_sums_are_the_best_estimate(outages):
-    fit, _, hidden = outages
+def test_cells_leave_out_the_correlated_noise_that_fills_carry_over(outages):
+    fit = outages[0]
+    assert fit.rank == 2
+    assert_allclose(fit.entries().value, model_cells(fit))
+
+
+def test_with_the_rank_chosen_cells_and_sums_are_the_best_estimate():
+    shown, hidden = hide(real_data()["IL-2"], 0.3, np.random.default_rng(0))
+    fit = tcbook.complete(shown)
     entries, gaps = fit.entries(hidden), fit.impute(hidden) - model_cells(fit)[hidden]
     assert_allclose(entries.value, fit.impute()[hidden])
-    assert (entries.standard_error > np.abs(gaps)).all()
+    assert gaps.any() and (entries.standard_error > np.abs(gaps)).all()
     total = fit.linear(np.ones(len(gaps)), hidden)
     assert total.value == pytest.approx(entries.value.sum()) and total.standard_error > abs(gaps.sum())
 
@@ -182,7 +190,9 @@ def test_the_hold_out_hides_whole_blackouts_and_slices_among_scattered_holes():
         | (np.arange(40) == 7)[:, None]
     )
     orders = tuple(Order(mode, np.arange(shape[mode]), 1.0 * np.arange(shape[mode])) for mode in (1, 2))
-    problem = Problem.of(tcbook.Observations.from_array(np.where(holes, np.nan, 1))).with_orders(orders)
+    problem = Problem.of(
+        Measurements(tcbook.Observations.from_array(np.where(holes, np.nan, 1)))
+    ).with_orders(orders)
     for fold in folds_like(Holes(problem), 3):
         after = holes.copy()
         after[*np.argwhere(~holes)[fold.cells].T] = True

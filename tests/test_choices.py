@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tcbook
+from tcbook.data.measurements import Measurements
 from tcbook.model.holes import Holes
 from tcbook.model.layout import Group
 from tcbook.model.noise import is_uneven
@@ -93,7 +94,7 @@ def test_the_hold_out_finds_the_shapes_of_the_holes(modes):
     lost = [np.expand_dims(rng.random(np.delete(shape, mode)) < 0.2, mode) for mode in modes]
     shapes = sum(mask * 2**bit for bit, mask in enumerate(lost)) + np.zeros(shape, dtype=int)
     holes = (shapes > 0) | (rng.random(shape) < 0.3)
-    problem = Problem.of(tcbook.Observations.from_array(np.where(holes, np.nan, 1)))
+    problem = Problem.of(Measurements(tcbook.Observations.from_array(np.where(holes, np.nan, 1))))
     found = Holes(problem)
     assert tuple(found.fibres) == modes
     assert (found.shapes(problem.layout.cells(np.argwhere(holes))) == shapes[holes]).all()

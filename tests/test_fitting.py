@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
 import tcbook
+from tcbook.data.measurements import Measurements
 from tcbook.model.cp import Model
 from tcbook.model.problem import Problem
 from tcbook.simulate import Design, coverage
@@ -58,7 +59,7 @@ def test_without_a_ridge_the_fit_is_the_least_squares_minimum():
 def test_both_solvers_of_the_normal_equations_agree(symmetric):
     rng, problem = (
         np.random.default_rng(0),
-        Problem.of(Design((9, 9, 9), 3, 0.6, symmetric=symmetric).draw().observations),
+        Problem.of(Measurements(Design((9, 9, 9), 3, 0.6, symmetric=symmetric).draw().observations)),
     )
     solution = Solution.at(
         replace(problem, learned=False), Model(rng.normal(size=(problem.layout.size, 3)), np.ones(3))

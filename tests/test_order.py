@@ -13,14 +13,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tcbook
 from tcbook.data.labels import Labels
+from tcbook.data.measurements import Measurements
 from tcbook.data.spacing import spacing
+from tcbook.model.correlation import Correlation, Smoother
 from tcbook.model.cp import Model
 from tcbook.model.fibres import Fibres
 from tcbook.model.order import Order
 from tcbook.model.prior import Prior
 from tcbook.model.problem import Problem
 from tcbook.predict.baselines import Baselines
-from tcbook.predict.carry import Smoother
 from tcbook.predict.ordering import Slices
 from tcbook.predict.periods import find_period
 from tcbook.solve.solution import Solution
@@ -35,7 +36,7 @@ def problem_along(mode, rng, rate=0.5, likeness=0.8):
     data[rng.random(data.shape) > rate] = np.nan
     np.moveaxis(data, mode, 0)[3] = np.nan
     order = Order(mode, np.arange(10), PLACES, likeness)
-    problem = Problem.of(tcbook.Observations.from_array(data)).with_orders((order,))
+    problem = Problem.of(Measurements(tcbook.Observations.from_array(data))).with_orders((order,))
     return data / problem.scale, problem
 
 
@@ -81,7 +82,9 @@ def test_the_smoother_and_interpolation_match_dense_formulas(mode, likeness, sha
     cells, known = problem.layout.known_cells(np.argwhere(np.ones(data.shape)))
     assert known is None
     lines = Fibres(problem.layout, problem.cells, mode, PLACES)
-    smoothed = Smoother(lines, problem.values, likeness, share).at(lines.around(cells))
+    smoothed = Smoother(lines, problem.values, Correlation(lines.mode, likeness, share)).at(
+        lines.around(cells)
+    )
     covariance = share * likeness ** np.abs(PLACES[:, None] - PLACES)
 
     def kriged(fibre):

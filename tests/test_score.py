@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from tcbook.data.measurements import Measurements
 from tcbook.model.cp import Model
 from tcbook.model.noise import Noise
 from tcbook.model.prior import Prior
@@ -22,7 +23,7 @@ from tcbook.solve.sweep import sweep
 
 def true_start(design, seed):
     truth = design.draw(seed)
-    problem, rng = Problem.of(truth.observations), np.random.default_rng(seed)
+    problem, rng = Problem.of(Measurements(truth.observations)), np.random.default_rng(seed)
     rows = np.vstack([truth.factors[group.modes[0]][group.slices] for group in problem.layout.groups])
     problem = replace(problem, noise=Noise(problem.noise.levels, rng.uniform(0.5, 2, len(problem.values))))
     return Solution.at(problem, Model(rows / problem.scale ** (1 / 3), np.ones(design.rank)))

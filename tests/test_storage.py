@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tcbook
 from tcbook.simulate import Design
+from tests.benchmarks.noise import correlated_noise
+from tests.benchmarks.problems import hide
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -33,6 +35,21 @@ def averaged_fit():
     return tcbook.complete(xr.DataArray(counts, labels).drop_isel(day=4).roll(day=3, roll_coords=True))
 
 
+def noisy_fit():
+    """Counts with lasting disturbances, a wild cell and a ceiling."""
+    rng = np.random.default_rng(0)
+    means = np.einsum("ir,jr,kr->ijk", *(rng.gamma(2, 1.5, (size, 2)) for size in (12, 10, 16)))
+    data = means + np.sqrt(means) * correlated_noise(0.8, means.shape, rng)
+    data[rng.random(data.shape) < 0.3], data[1, 2, 3] = np.nan, -999
+    return tcbook.complete(data, censored=(None, 150))
+
+
+def weighted_fit():
+    rng = np.random.default_rng(0)
+    truth, deviations = Design((9, 8, 7), 2, 1).draw(0).entries(), rng.lognormal(-2, 1, (9, 1, 7))
+    return tcbook.complete(hide(rng.normal(truth, deviations), 0.3, rng)[0], noise=deviations)
+
+
 def answers(fit):
     estimates = [fit.entries(), fit.weights(), *map(fit.factor, range(3))]
     ends = [end for estimate in estimates for end in estimate.confidence_interval()]
@@ -49,6 +66,8 @@ def answers(fit):
         ),
         lambda: tcbook.complete(Design((9, 8, 7), 2, 0.8).draw().observations, 2, ridge=0),
         averaged_fit,
+        noisy_fit,
+        weighted_fit,
         lambda: tcbook.complete(Design((9, 8, 7), 0, 0.8).draw().observations),
     ],
 )
@@ -62,6 +81,7 @@ def test_a_saved_fit_gives_the_same_answers(make, tmp_path):
         assert not isinstance(theirs, xr.DataArray) or ours.identical(theirs)
     assert loaded.summary() == fit.summary()
     assert_array_equal(loaded.rank_curve, fit.rank_curve)
+    assert_array_equal(loaded.outliers().index, fit.outliers().index)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -124,7 +144,7 @@ def test_a_truncated_file_is_refused(tmp_path, share):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"tcbook_format": 3}, "Upgrade tcbook"),
+        ({"tcbook_format": 4}, "Upgrade tcbook"),
         ({"factor_0": np.ones((3, 2))}, "damaged"),
         ({"values": np.array([{}], dtype=object)}, "damaged"),
     ],

@@ -63,7 +63,10 @@ def new_slices(new_data: Any, observations: Observations, mode: Hashable) -> Obs
         if other != number:
             index[:, other] = _match_slices(new.labels, fitted, other).take(index[:, other])
     labels = _combined_labels(new.labels, fitted, number)
-    return Observations.from_labels(index, new.values, labels, symmetric=observations.symmetric)
+    lined_up = Observations.from_labels(index, new.values, labels, symmetric=observations.symmetric)
+    # Limits for the new data go by its own rows or cells, as they were given.
+    lined_up._source = new._source._replace(places=new._source.places[lined_up._source.places])
+    return lined_up
 
 
 def _levels(series: Any) -> dict[Hashable, Any]:
@@ -132,7 +135,9 @@ def _reorder_modes(new: Observations, observations: Observations, mode: int) -> 
         indexes=tuple(None if m is None else own.indexes[m] for m in sources),
     )
     index = tuple(0 if m is None else new.index[:, m] for m in sources)
-    return Observations.from_labels(index, new.values, labels)
+    reordered = Observations.from_labels(index, new.values, labels)
+    reordered._source = new._source._replace(places=new._source.places[reordered._source.places])
+    return reordered
 
 
 def _match_modes(names: Sequence[Hashable], fitted: Labels, mode: int) -> list[Hashable]:

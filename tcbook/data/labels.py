@@ -126,6 +126,10 @@ class Labels:
         """Describe a result of shape (size, rank)."""
         return Axes(self, (mode, "component"), (self.shape[mode], rank))
 
+    def for_slices(self, mode: int) -> Axes:
+        """Describe a result of shape (size,)."""
+        return Axes(self, (mode,), (self.shape[mode],))
+
     def for_row_covariance(self, mode: int, rank: int) -> Axes:
         """Describe a result of shape (size, rank, rank)."""
         dimensions = (mode, "component", "other_component")

@@ -22,7 +22,7 @@ MAX_CELLS = 10**8
 
 
 class Source(NamedTuple):
-    """The shape of the values as they were given, each observation's flat place there, and a table's index."""
+    """The shape of the values as given, each observation's flat place there, and a table's index."""
 
     shape: tuple[int, ...]
     places: NDArray
@@ -337,7 +337,7 @@ class Observations:
             index, numbers = index[rows], numbers[rows]
         measured = self._measured(index, numbers)
         if (order := cells.sorting(index, measured, self.shape)) is not None:
-            index, measured, rows = (each.take(order, axis=0) for each in (index, measured, rows))
+            index, measured, rows = index.take(order, axis=0), measured.take(order), rows.take(order)
         self._store(index, measured, numbers.dtype, Source(shape, rows))
 
     def _measured(self, index: NDArray, numbers: NDArray) -> NDArray[np.float64]:

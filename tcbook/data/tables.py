@@ -108,6 +108,20 @@ def read_data_array(
     return array.to_numpy(), labels
 
 
+def in_row_order(column: pd.Series, rows: pd.Index | None, name: str) -> NDArray:
+    """Return a Series' numbers in the order of a table's rows, if the data came as a table."""
+    if rows is None or column.index.equals(rows):
+        return _numbers(column)
+    if column.index.nlevels > 1 and set(column.index.names) == set(rows.names) - {None}:
+        column = column.reorder_levels(list(rows.names))
+    if not column.index.is_unique or not rows.isin(column.index).all():
+        raise ValueError(
+            f"{name} is a Series whose index does not match that of the data. Take both from one table, or "
+            "pass an array in the order of the data's rows."
+        )
+    return _numbers(column.reindex(rows))
+
+
 def locate_rows(table: pd.DataFrame | pd.MultiIndex, labels: Labels) -> NDArray[np.int32]:
     """Return the positions of the cells that a table lists by label."""
     if isinstance(table, pd.MultiIndex):

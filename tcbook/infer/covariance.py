@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcbook import kernels
+from tcbook.infer.correlated import correlated_errors
 from tcbook.infer.inverses import ExactInverse, StructuredInverse, prefers_exact
 from tcbook.model.layout import crossing
 from tcbook.solve import normal_equations as normal
@@ -43,7 +44,8 @@ def row_degrees(effective_counts: Array, counts: Array) -> Array:
 class Covariance:
     """A⁻¹ (Jᵀ diag(w²e² / (1 − h)) J + B) A⁻¹, with A = JᵀWJ plus the penalties on the rows.
 
-    B is the mean square of the penalties' pull, for rows drawn from the prior.
+    B is the mean square of the penalties' pull, for rows drawn from the prior. Correlated noise takes its
+    share of the diagonal, and adds a term of its own.
     """
 
     def __init__(self, solution: Solution, parts: Array | None = None, *, exact: bool | None = None) -> None:
@@ -52,10 +54,17 @@ class Covariance:
         exact = prefers_exact(solution) if exact is None else exact
         inverse = ExactInverse(solution) if exact else StructuredInverse(solution)
         self.is_reliable = inverse.is_reliable
-        squares = corrected_squares(
-            solution.residuals, problem.weights, inverse.leverages(), solution.variance
-        )
-        self._form = inverse.sandwich(problem.weights * squares, solution.bias)
+        leverages = inverse.leverages()
+        squares = corrected_squares(solution.residuals, problem.weights, leverages, solution.variance)
+        if problem.censoring:
+            squares[problem.censoring.cells] = solution.variance  # a stand-in's residual is not its noise
+        correlation = problem.noise.correlation
+        white = 1 - correlation.share if correlation else 1.0
+        self._form = inverse.sandwich(white * problem.weights * squares, solution.bias)
+        if correlation:
+            self._form = self._form.plus(
+                correlated_errors(solution, correlation, inverse.form(), leverages.mean())
+            )
         self._degrees = row_degrees(
             kernels.effective_counts(
                 model.rows, problem.cells, problem.weights, solution.inverse_blocks, model.signs

@@ -1,5 +1,7 @@
 """A symmetric matrix over all parameters, stored as row blocks plus a part of low rank."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,6 +38,10 @@ class Form:
         if self.left is not self.right:
             product = (product + product.T) / 2
         return kernels.as_block_grid(product, self.blocks.shape[1])
+
+    def plus(self, columns: Array) -> Form:
+        """Add the columns times their transpose."""
+        return Form(self.blocks, np.hstack([self.left, columns]), np.hstack([self.right, columns]))
 
     def times(self, directions: Array) -> Array:
         """Multiply (rows, rank, k) directions."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tcbook import kernels
+from tcbook.infer.blends import blends
 from tcbook.infer.covariance import Covariance, Spread
 from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
@@ -51,7 +52,7 @@ class Inference:
             for rival, (ours, theirs) in zip(rivals, pairs, strict=True)
         ]
         if self.solution.rank:
-            self.covariance = Covariance(self.solution, parts)
+            self.covariance, self.blends = Covariance(self.solution, parts), blends(self.solution)
 
     def entries(self, positions: Array) -> Numbers:
         cells, known = self._layout.known_cells(positions)
@@ -60,6 +61,7 @@ class Inference:
             variance, degrees = self._nothing_found(np.ones(len(cells)))
         else:
             variance, degrees = self.covariance.of_cells(cells)
+            variance += self.blends.cells.at(cells) if self.blends.cells.rank else 0
         variance += _largest(value - rival.at(cells) for rival in self._rivals) ** 2
         return Numbers(
             spread_out(self._scale * value, known, np.nan),
@@ -94,6 +96,8 @@ class Inference:
                 gradient = kernels.pull_back(model.rows, cells[used], row[used], model.signs)
                 gradients.append(sparse.csr_array(gradient.reshape(1, -1)))
             variance, degrees = self.covariance.of_gradients(sparse.vstack(gradients, format="csr"))
+            if self.blends.cells.rank:
+                variance += coefficients**2 @ self.blends.cells.at(cells)
             variance[coefficients[:, self.covariance.between_parts(cells)].any(axis=1)] = np.inf
         variance += _largest(value - coefficients @ rival.at(cells) for rival in self._rivals) ** 2
         value[unknown], variance[unknown] = np.nan, np.inf
@@ -107,6 +111,7 @@ class Inference:
         if len(kept):
             found = self.covariance.of_unit_rows(mode)
             blocks = found.variance[:, kept[:, None], kept]
+            diagonal(blocks)[:] += self.blends.entries[group.rows][:, kept]
             if self._rivals:
                 own = self.fitted.unit_factor(mode)[group.slices][:, kept]
                 others = (self._layout.unit_columns(rows)[group.rows] for rows in self._counterparts)
@@ -126,7 +131,7 @@ class Inference:
             others = [np.sqrt(rows**2 + spreads)[:, kept], *self._counterparts]
             gap = _largest(sizes - self._scale * self._layout.strengths(other) for other in others)
             error[kept], degrees[kept] = (
-                np.hypot(sizes * np.sqrt(found.variance[kept]), gap),
+                np.hypot(sizes * np.sqrt((found.variance + self.blends.weights)[kept]), gap),
                 found.degrees[kept],
             )
         return Numbers(value, error, degrees)

@@ -58,9 +58,12 @@ class ExactInverse:
     def unridged_solver(self, shift: Array) -> Callable[[Array], Array]:
         return normal.Elimination(self._columns, self._solution.blocks, shift).solve
 
+    def form(self) -> Form:
+        return Form(self._blocks, self._basis, self._basis)
+
     def leverages(self) -> Array:
-        problem, inverse = self._solution.problem, Form(self._blocks, self._basis, self._basis)
-        return inverse.at_cells(self._solution.model, problem.cells)[0] * problem.weights
+        problem = self._solution.problem
+        return self.form().at_cells(self._solution.model, problem.cells)[0] * problem.weights
 
     def sandwich(self, weights: Array, bias: Array) -> Form:
         """Return A⁻¹ M A⁻¹ for M = Jᵀ diag(weights) J plus the row blocks ``bias``."""
@@ -165,13 +168,16 @@ class StructuredInverse:
 
         return lambda right: normal.conjugate_gradients(product, inverse, right, 1e-12, 300).solution
 
-    def leverages(self) -> Array:
-        solution, problem = self._solution, self._solution.problem
-        # Only the directions that matter, which are few when the components are far from parallel.
-        strong = np.abs(self._corrections) > 0.2
+    def form(self, least: float = 0.0) -> Form:
+        """Return the inverse, with the corrections that are larger than ``least``."""
+        strong = np.abs(self._corrections) > least
         directions = self._flat(self._roots.mT @ self._shaped(self._basis[:, strong]))
-        inverse = Form(self._inverse_blocks, directions * self._corrections[strong], directions)
-        return inverse.at_cells(solution.model, problem.cells)[0] * problem.weights
+        return Form(self._inverse_blocks, directions * self._corrections[strong], directions)
+
+    def leverages(self) -> Array:
+        # Only the directions that matter, which are few when the components are far from parallel.
+        problem = self._solution.problem
+        return self.form(0.2).at_cells(self._solution.model, problem.cells)[0] * problem.weights
 
     def sandwich(self, weights: Array, bias: Array) -> Form:
         """Return A⁻¹ M A⁻¹ for M = Jᵀ diag(weights) J plus the row blocks ``bias``."""

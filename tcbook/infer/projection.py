@@ -1,4 +1,4 @@
-"""Rows for new slices, by regression on the fitted factors of the other modes."""
+"""Standard errors for the rows of new slices: from their own noise, and from the error of the fit."""
 
 from typing import Any
 
@@ -6,61 +6,46 @@ import numpy as np
 from scipy import sparse
 
 from tcbook import kernels
-from tcbook.data.observations import Observations
+from tcbook.data.measurements import Measurements
+from tcbook.infer.correlated import forces
 from tcbook.infer.covariance import corrected_squares, row_degrees
 from tcbook.infer.inference import Inference, Numbers
-from tcbook.model.noise import Noise
+from tcbook.infer.new_rows import NewRows
+from tcbook.infer.slices import SliceNumbers, SliceScales
+from tcbook.model.cp import Model
+from tcbook.model.fibres import lines_along
+from tcbook.model.layout import Layout
 from tcbook.solve import normal_equations as normal
+from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 
 
-def project(inference: Inference, noise: Noise, new: Observations, mode: int) -> Numbers:
-    """Return the rows on the scale of the unit factor, with the error of the new noise and of the fit."""
-    solution, count = inference.solution, new.shape[mode]
-    problem, (rows, signs), rank = solution.problem, solution.model, solution.rank
-    layout, group = problem.layout, problem.layout.group(mode)
+def project(inference: Inference, new: Measurements, mode: int) -> tuple[Numbers, SliceNumbers]:
+    """Return the rows on the scale of the unit factor, and how well each slice fits."""
+    solution, count = inference.solution, new.observations.shape[mode]
+    (rows, signs), rank, group = solution.model, solution.rank, solution.problem.layout.group(mode)
     shape = (count, inference.rank)
     result = Numbers(np.full(shape, np.nan), np.full(shape, np.inf), np.ones(shape))
     if rank == 0:
-        return result
-
-    # The new rows go under the old ones. Cells in a slice that the fit never saw cannot be used.
-    positions = new.index.copy()
-    positions[:, mode] = group.slices[0]
-    cells = layout.cells(positions)
-    usable = (cells >= 0).all(axis=1)
-    cells, values, slices = cells[usable], new.values[usable] / problem.scale, new.index[usable, mode]
-    weights = np.ones(len(cells))
-    if not problem.noise.is_even:
-        # A new slice is taken to be as noisy as a typical one, so its weights have the fit's typical size.
-        weights = (
-            noise.levels[group.rows.start] / noise.at(cells) / np.exp(np.log(noise.levels[group.rows]).mean())
+        counts = np.bincount(new.observations.index[:, mode], minlength=count)
+        return result, SliceNumbers(counts, *np.full((2, count), np.nan))
+    found = NewRows(solution, new, mode)
+    stack, fresh, cells, weights = found.stack, found.fresh, found.cells, found.weights
+    inverse, blocks, errors = found.inverse, found.blocks, found.residuals.copy()
+    squares = corrected_squares(errors, weights, found.leverages, solution.variance)
+    if found.censoring:
+        censored = found.censoring.cells
+        squares[censored] = solution.variance
+        errors[censored] = np.hypot(
+            errors[censored] * found.censoring.shares,
+            np.sqrt(solution.variance * found.censoring.shares / weights[censored]),
         )
-        weights *= np.exp(np.log(problem.weights * noise.at(problem.cells)).mean())
-    cells[:, mode] = layout.size + slices
-    number = next(number for number, each in enumerate(layout.groups) if each is group)
-    stack, fresh = (
-        np.vstack([rows, np.tile(solution.prior.mean[number], (count, 1))]),
-        slice(layout.size, None),
-    )
-
-    regression = kernels.linearize(stack, cells, values, weights, signs)
-    blocks, penalty = regression.blocks[fresh], solution.shrinkage * solution.prior.precision[number]
-    roots = kernels.inverse_roots(blocks + penalty, normal.jitter(blocks))
-    inverse = np.zeros(regression.blocks.shape)
-    inverse[fresh] = roots.mT @ roots
-    stack[fresh] += normal.times_blocks(inverse[fresh], regression.descent[fresh])
-    if problem.nonnegative:
-        stack[fresh] = _nonnegative(roots, stack[fresh])
-
-    residuals = values - kernels.evaluate(stack, cells, signs)
-    leverages = weights * kernels.block_forms(stack, cells, inverse, signs)[:, mode]
-    squares = corrected_squares(residuals, weights, leverages, solution.variance)
-    meat = kernels.row_blocks(stack, cells, weights * squares, signs)[fresh]
-    meat += penalty @ solution.prior.covariance[number] @ penalty
+    meat = _meat(solution, new, found, mode, squares)
+    meat += found.penalty @ solution.prior.covariance[found.group] @ found.penalty
     own = normal.diagonal(inverse[fresh] @ meat @ inverse[fresh])
-    counts = np.bincount(slices, minlength=count)
+    slices = SliceScales(solution, mode).of_new(stack[fresh], found.slices, found.places, errors)
+    counts = slices.counts
     own_degrees = row_degrees(kernels.effective_counts(stack, cells, weights, inverse, signs)[fresh], counts)
 
     jacobian = _jacobian(stack, cells, signs)
@@ -79,15 +64,24 @@ def project(inference: Inference, noise: Noise, new: Observations, mode: int) ->
     result.standard_error[sizes[:, 0] <= 1e-10 * sizes[:, -1]] = np.inf
     unknown_columns = np.isinf(normal.diagonal(inference.row_spread(mode).variance)).all(axis=0)
     result.standard_error[:, unknown_columns] = np.inf
-    return result
+    return result, slices
 
 
-def _nonnegative(inverse_roots: Array, free: Array) -> Array:
-    """Return the non-negative rows nearest to ``free``, in the metric of each row's regression."""
-    from scipy.optimize import nnls
-
-    roots = np.linalg.inv(inverse_roots).mT
-    return np.array([nnls(root, root @ row)[0] for root, row in zip(roots, free, strict=True)])
+def _meat(solution: Solution, new: Measurements, found: NewRows, mode: int, squares: Array) -> Array:
+    """Return the covariance of the noise's pull on each new row."""
+    model, correlation = Model(found.stack, solution.model.signs), solution.problem.noise.correlation
+    meat = kernels.row_blocks(model.rows, found.cells, found.weights * squares, model.signs)[found.fresh]
+    if not correlation or correlation.mode == mode or len(squares) == 0:
+        return meat
+    layout = Layout.of(new.observations)
+    lines = lines_along(
+        layout, layout.cells(new.observations.index[found.used]), new.observations.labels, correlation.mode
+    )
+    # A slice's own variance is the fit's, unless its residuals show more.
+    variances = np.bincount(found.slices, squares) / np.maximum(np.bincount(found.slices), 1)
+    sizes = np.sqrt(found.weights * np.maximum(variances, solution.variance)[found.slices])
+    pulls = forces(model, found.cells, sizes, correlation, lines)[found.fresh]
+    return (1 - correlation.share) * meat + correlation.share * pulls @ pulls.mT
 
 
 def _jacobian(rows: Array, cells: Array, signs: Array) -> Any:

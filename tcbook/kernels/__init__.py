@@ -84,7 +84,11 @@ def push_forward(rows: Array, cells: Array, direction: Array, signs: Array | Non
 
 
 def pull_back(rows: Array, cells: Array, coefficients: Array, signs: Array | None = None) -> Array:
-    """Return Jᵀ·coefficients, in the shape of ``rows``."""
+    """Return Jᵀ·coefficients, as (rows, rank) for one column or (rows, rank, k) for k of them."""
+    if coefficients.ndim == 2:
+        out = _zeros(*rows.shape, coefficients.shape[1])
+        loops.pull_many(*_model(rows, cells, signs), padded(coefficients), out)
+        return out[..., : coefficients.shape[1]]
     out = _zeros(*rows.shape)
     loops.pull_back(*_model(rows, cells, signs), _doubles(coefficients), out)
     return out[:, : rows.shape[1]]
@@ -135,11 +139,19 @@ def gram(matrix: Any) -> Array:
     return out
 
 
-def kalman_filter(correlations: Array, values: Array, share: float) -> tuple[Array, Array]:
-    """Return the mean and variance of a chain's signal at each value, given the values up to there."""
+def kalman_filter(correlations: Array, values: Array, share: float) -> tuple[Array, Array, float, float]:
+    """Return the mean and variance of a chain's signal at each value, given the values up to there.
+
+    Then come the quadratic form of the values and the log determinant, in their correlation matrix.
+    """
     means, variances = np.empty((2, len(values)))
-    loops.kalman_filter(_doubles(correlations), _doubles(values), share, means, variances)
-    return means, variances
+    totals = loops.kalman_filter(_doubles(correlations), _doubles(values), float(share), means, variances)
+    return means, variances, totals[0], totals[1]
+
+
+def autoregress(correlations: Array, sorting: Array, draws: Array) -> None:
+    """Give white ``draws``, in place, these correlations with the row that comes before in ``sorting``."""
+    loops.autoregress(_doubles(correlations), sorting, draws)
 
 
 @cache

@@ -207,14 +207,27 @@ def gram(bounds: Array, places: Array, entries: Array, out: Array) -> None:
 
 
 @_loop
-def kalman_filter(correlations: Array, values: Array, share: float, means: Array, variances: Array) -> None:
+def kalman_filter(
+    correlations: Array, values: Array, share: float, means: Array, variances: Array
+) -> tuple[float, float]:
     """Track an autoregression of variance ``share`` under white noise that makes up the rest of 1."""
-    mean, variance = 0.0, share
+    mean, variance, squares, log_determinant = 0.0, share, 0.0, 0.0
     for n in range(len(values)):
         mean, variance = correlations[n] * mean, share + correlations[n] ** 2 * (variance - share)
-        gain = variance / (variance + 1 - share)
-        mean, variance = mean + gain * (values[n] - mean), variance * (1 - gain)
+        surprise, expected = values[n] - mean, variance + 1 - share
+        squares, log_determinant = squares + surprise**2 / expected, log_determinant + np.log(expected)
+        gain = variance / expected
+        mean, variance = mean + gain * surprise, variance * (1 - gain)
         means[n], variances[n] = mean, variance
+    return squares, log_determinant
+
+
+@_loop
+def autoregress(correlations: Array, sorting: Array, draws: Array) -> None:
+    for n in range(1, len(sorting)):
+        own, last, fresh = draws[sorting[n]], draws[sorting[n - 1]], np.sqrt(1 - correlations[n] ** 2)
+        for c in range(len(own)):
+            own[c] = correlations[n] * last[c] + fresh * own[c]
 
 
 @_loop

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcbook.data.labels import Labels
+from tcbook.data.spacing import spacing
 from tcbook.model.layout import Layout
 
 Array = np.ndarray
@@ -60,3 +62,10 @@ class Fibres:
             distances = self._distances(self._sorted[nearest], wanted)
             sides.append(Side(nearest, np.where(found == nearest, distances, np.inf)))
         return sides[0], sides[1]
+
+
+def lines_along(layout: Layout, cells: Array, labels: Labels, mode: int) -> Fibres:
+    """Return the cells' fibres in the order and the spacing of the labels. They cannot look up holes."""
+    slices, places, *_ = spacing(labels, mode)
+    ordered = layout.with_slices({mode: slices})
+    return Fibres(ordered, ordered.rows_of(layout)[cells], mode, places)

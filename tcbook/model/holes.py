@@ -84,14 +84,14 @@ class Holes:
         if not self.fibres:
             return np.ones(1)
         rng = np.random.default_rng(0)
-        counts = np.bincount(np.concatenate([self.shapes(self._shifted(rng)[1]) for _ in range(3)]))
+        counts = np.bincount(np.concatenate([self.shapes(self.shifted(rng)[1]) for _ in range(3)]))
         return counts / counts.sum() if counts.any() else np.ones(1)
 
     @cached_property
     def mostly_fibres(self) -> bool:
         return bool(self.shares()[0] < 0.5)
 
-    def _shifted(self, rng: np.random.Generator) -> tuple[Array, Array]:
+    def shifted(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return the observed cells, by number, that a random shift moves onto holes, and those holes."""
         problem, layout = self.problem, self.problem.layout
         moves = np.concatenate([np.roll(np.r_[each.rows], rng.integers(each.size)) for each in layout.groups])
@@ -101,7 +101,7 @@ class Holes:
 
     def shifted_pieces(self, rng: np.random.Generator) -> Iterator[Fold]:
         """Yield the cells that a shift moves onto each kind of piece. Crossing fibres both get their cell."""
-        numbers, holes = self._shifted(rng)
+        numbers, holes = self.shifted(rng)
         shapes, in_slice = self.shapes(holes), 2 ** len(self.fibres)
         modes, taken = set(range(holes.shape[1])), np.zeros(len(holes), dtype=int)
         # Each kind has a shape and the modes along which it is whole. The largest come first.

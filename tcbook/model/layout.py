@@ -39,9 +39,10 @@ class Layout:
     counts: Array  # cells in each row
 
     @classmethod
-    def of(cls, observations: Observations) -> Layout:
+    def of(cls, observations: Observations, kept: Array | slice = slice(None)) -> Layout:
+        index = observations.index[kept]
         counts = {
-            modes: sum(np.bincount(observations.index[:, m], minlength=observations.shape[m]) for m in modes)
+            modes: sum(np.bincount(index[:, m], minlength=observations.shape[m]) for m in modes)
             for modes in observations.groups
         }
         groups, start = [], 0
@@ -49,8 +50,8 @@ class Layout:
             slices = np.flatnonzero(counts[modes])
             groups.append(Group(modes, slice(start, start + len(slices)), slices))
             start += len(slices)
-        kept = np.concatenate([np.take(counts[group.modes], group.slices) for group in groups])
-        return cls(observations.shape, tuple(groups), kept)
+        totals = np.concatenate([np.take(counts[group.modes], group.slices) for group in groups])
+        return cls(observations.shape, tuple(groups), totals)
 
     def with_slices(self, slices: dict[int, Array]) -> Layout:
         """Return the layout in which some modes have rows for these slices, which include their own."""
@@ -115,6 +116,9 @@ class Layout:
         for mode in range(self.order):
             cells[:, mode] = self.rows_in(mode).take(positions[:, mode])
         return cells
+
+    def positions(self, cells: Array) -> Array:
+        return np.concatenate([group.slices for group in self.groups])[cells]
 
     def known_cells(self, positions: Array) -> tuple[Array, Array | None]:
         """Return the row numbers of the cells whose slices all have rows, and a mask unless all do."""

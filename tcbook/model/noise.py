@@ -1,4 +1,4 @@
-"""The noise variance as a product of one level for each slice."""
+"""The noise: a level for each slice, times a function of the mean, and correlated along a mode."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ import numpy as np
 from scipy import special
 
 from tcbook import kernels
+from tcbook.data.measurements import Given
+from tcbook.model.correlation import Correlation
+from tcbook.model.growth import Growth
 from tcbook.model.layout import Group, Layout
 
 Array = np.ndarray
@@ -43,27 +46,42 @@ class Replicates(NamedTuple):
 class Noise(NamedTuple):
     """Variances up to a common factor, which a solution supplies.
 
-    One measurement has the product of its rows' ``levels``. The mean of an observed cell's measurements has
-    one over its entry of ``weights``, which is learned from the other cells: else a cell could earn its
-    weight by a small residual.
+    One measurement has the product of its rows' ``levels``, times the ``growth`` at its mean. The mean of an
+    observed cell's measurements has one over its entry of ``weights``, whose levels are learned from the
+    other cells: else a cell could earn its weight by a small residual. Where variances are ``known``, the
+    levels only serve the holes that have none.
     """
 
     levels: Array
     weights: Array
+    growth: Growth | None = None
+    correlation: Correlation | None = None
+    known: Given | None = None
 
     @property
     def is_even(self) -> bool:
-        return bool((self.levels == 1).all())
+        return not (self.growth or self.known) and bool((self.levels == 1).all())
 
     def at(self, cells: Array) -> Array:
+        """Return the product of the cells' levels."""
         return kernels.evaluate(self.levels[:, None], cells)
+
+    def variances(self, layout: Layout, cells: Array, means: Array, doubts: Array | float) -> Array:
+        """Return those of one measurement of any cells, whose ``means`` have the variances ``doubts``."""
+        variances = self.at(cells)
+        if self.known:
+            given = self.known.at(layout.positions(cells))
+            return np.where(np.isfinite(given) & (given > 0), given, variances)
+        return variances * self.growth.at(means, doubts) if self.growth else variances
 
     def capped(self) -> Noise:
         """Add the mean variance to every cell's. That evens out the high weights and leaves the lowest."""
         return self._replace(weights=1 / (1 / self.weights + np.mean(1 / self.weights)))
 
     def times(self, factor: float, layout: Layout) -> Noise:
-        return Noise(self.levels * factor ** (1 / layout.order), self.weights / factor)
+        known = self.known and self.known.times(factor)
+        levels = self.levels * factor ** (1 / layout.order)
+        return self._replace(levels=levels, weights=self.weights / factor, known=known)
 
 
 def is_uneven(group: Group, counts: Array, totals: Array, sizes: Array) -> bool:

@@ -9,9 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from tcbook import kernels
-from tcbook.data.observations import Observations
+from tcbook.data.labels import Labels
+from tcbook.data.measurements import Given, Measurements
+from tcbook.model.censoring import Censoring
+from tcbook.model.fibres import Fibres, lines_along
 from tcbook.model.layout import Layout
-from tcbook.model.noise import Noise, Replicates
+from tcbook.model.noise import Noise, Replicates, learn_levels
 from tcbook.model.order import Order
 from tcbook.model.prior import Prior
 
@@ -27,39 +30,59 @@ class Problem:
     values: Array
     noise: Noise
     scale: float  # the root mean square of the data, by which the values are divided
+    labels: Labels
     replicates: Replicates | None = None
+    censoring: Censoring | None = None  # the values of those cells are stand-ins
     learned: bool = True  # the prior on the rows; else it is a plain ridge
     ridge: float = 1.0  # the weight of the prior against the cells, over what Bayes' rule gives it
     nonnegative: bool = False
     orders: tuple[Order, ...] = ()
 
     @classmethod
-    def of(cls, observations: Observations) -> Problem:
-        """Take the mean of each cell's replicates, so that no later step can mistake them for more cells."""
-        layout = Layout.of(observations)
-        largest = float(np.abs(observations.values).max()) or 1.0  # first, so that squares cannot overflow
-        values = observations.values / largest
+    def of(cls, measurements: Measurements) -> Problem:
+        """Take the mean of each cell's replicates, so that no later step can mistake them for more cells.
+
+        Censored values have no mean, so with them each replicate stays a cell.
+        """
+        observations, kept = measurements.observations, measurements.kept
+        layout, values = Layout.of(observations, kept), measurements.values[kept]
+        largest = float(np.abs(values).max()) or 1.0  # first, so that squares cannot overflow
+        values = values / largest
         size = math.sqrt(values @ values / len(values)) or 1.0
         values /= size
-        cells = layout.cells(observations.index)
+        cells, ones = layout.cells(observations.index[kept]), np.ones(len(values))
+        noise, censoring = Noise(np.ones(layout.size), ones), Censoring.of(values, measurements.sides[kept])
+        problem = cls(layout, cells, values, noise, largest * size, observations.labels, None, censoring)
+        if measurements.deviations:
+            (own, grid), unit = measurements.deviations, np.median(measurements.deviations.own)
+            known = Given((own[kept] / unit) ** 2, None if grid is None else (grid / unit) ** 2 * (grid > 0))
+            levels = learn_levels(layout, cells, known.own, ones)
+            noise = levels.times(float(np.mean(known.own / levels.at(cells))), layout)
+            problem = problem.with_noise(Noise(noise.levels, 1 / known.own, known=known))
         bounds = kernels.run_bounds(cells)
-        problem = cls(
-            layout, cells, values, Noise(np.ones(layout.size), np.ones(len(values))), largest * size
-        )
-        if len(bounds) > len(cells):
+        if len(bounds) > len(cells) or censoring:
             return problem
-        counts = np.diff(bounds)
-        means = np.add.reduceat(values, bounds[:-1]) / counts
+        counts, weights = np.diff(bounds), np.add.reduceat(problem.weights, bounds[:-1])
+        means = np.add.reduceat(problem.weights * values, bounds[:-1]) / weights
         return replace(
             problem.subset(bounds[:-1]),
             values=means,
-            noise=problem.noise._replace(weights=1.0 * counts),
+            noise=problem.noise._replace(weights=weights),
             replicates=Replicates(counts, values - np.repeat(means, counts)),
         )
 
-    @property
+    @cached_property
     def weights(self) -> Array:
-        return self.noise.weights
+        if not self.censoring:
+            return self.noise.weights
+        weights = self.noise.weights.copy()
+        weights[self.censoring.cells] *= self.censoring.shares
+        return weights
+
+    @cached_property
+    def count(self) -> float:
+        """The number of cells that speak of the noise variance."""
+        return len(self.values) + (float(np.sum(self.censoring.counts - 1)) if self.censoring else 0)
 
     @cached_property
     def fibres(self) -> Array:
@@ -71,7 +94,10 @@ class Problem:
 
     @cached_property
     def log_weights(self) -> float:
-        return float(np.log(self.weights[self.weights != 1]).sum())
+        weights, offset = self.noise.weights, 0.0
+        if self.censoring:
+            weights, offset = np.delete(weights, self.censoring.cells), self.censoring.offsets.sum()
+        return float(np.log(weights[weights != 1]).sum() + offset)
 
     def prior(self, rows: Array, spreads: Array) -> Prior:
         if self.learned:
@@ -80,6 +106,10 @@ class Problem:
 
     def order_along(self, mode: int) -> Order | None:
         return next((order for order in self.orders if order.mode == mode), None)
+
+    def lines(self, mode: int, chosen: Array | slice = slice(None)) -> Fibres:
+        """Return the fibres of some cells along an unshared mode, spaced as its labels are."""
+        return lines_along(self.layout, self.cells[chosen], self.labels, mode)
 
     def with_orders(self, orders: tuple[Order, ...]) -> Problem:
         """Give each slice of an ordered mode a row, in that order, whether or not it has a cell."""
@@ -98,7 +128,9 @@ class Problem:
         return replace(self, noise=noise)
 
     def evenly_weighted(self) -> Problem:
-        """Give every measurement the same weight."""
+        """Give every measurement the same weight, unless its variance is known."""
+        if self.noise.known:
+            return self
         weights = np.ones(len(self.values)) if self.replicates is None else 1.0 * self.replicates.counts
         return replace(self, noise=Noise(np.ones(self.layout.size), weights))
 
@@ -110,8 +142,9 @@ class Problem:
             layout=replace(self.layout, counts=np.bincount(cells.ravel(), minlength=self.layout.size)),
             cells=cells,
             values=self.values[chosen],
-            noise=self.noise._replace(weights=self.weights[chosen]),
+            noise=self.noise._replace(weights=self.noise.weights[chosen]),
             replicates=None,
+            censoring=self.censoring and self.censoring.subset(chosen, len(self.values)),
         )
 
     def without(self, hidden: Array) -> Problem:

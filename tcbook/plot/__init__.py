@@ -21,9 +21,10 @@ from tcbook.plot import drawing
 if TYPE_CHECKING:
     from tcbook.completion import Completion
 
-__all__ = ["calibration", "factor", "qq", "rank_curve", "residuals", "tensor_slice", "use_style"]
+__all__ = ["calibration", "factor", "qq", "rank_curve", "residuals", "slices", "tensor_slice", "use_style"]
 
 _MAX_SLICE_CELLS = 1_000_000
+_MOST_NAMES = 10
 _LEVELS = np.append(np.arange(1, 20) / 20, 0.99)
 
 # Okabe and Ito's palette, with its pale yellow last.
@@ -274,6 +275,44 @@ def residuals(fit: Completion, mode: Hashable = None, *, ax: Axes | None = None)
     for edge in special.ndtri([0.025, 0.975]):
         ax.axhline(edge, **drawing.REFERENCE)
     ax.set_ylabel("standardized residual")
+    return ax
+
+
+def slices(fit: Completion, mode: Hashable = 0, *, ax: Axes | None = None) -> Axes:
+    """Plot each slice's misfit against its leverage, and name those that stand out in either.
+
+    High up are slices that the model does not describe. Far right are those that bend it their way, and so
+    may fit well. The dashed lines mark 1.5 times the median misfit and twice the mean leverage.
+
+    Parameters
+    ----------
+    fit : Completion
+        The fit.
+    mode : int or name, optional
+        By default the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Examples
+    --------
+    >>> tcbook.plot.slices(fit, 1).get_title()
+    'mode_1'
+    """
+    number, labels = fit.observations.mode_number(mode), fit.observations.labels
+    found = fit.slices(number)
+    leverage, misfit = np.asarray(found.leverage), np.asarray(found.misfit)
+    ax, finite = ax or plt.subplots(figsize=(5, 3.8))[1], np.isfinite(misfit)
+    limits = 2 * leverage[finite].mean(), 1.5
+    excess = np.where(finite, np.maximum(leverage / (limits[0] or 1), misfit / limits[1]), 0)
+    ax.plot(leverage[excess <= 1], misfit[excess <= 1], "o", alpha=0.7, markeredgewidth=0)
+    ax.plot(leverage[excess > 1], misfit[excess > 1], "D", color="C1")
+    for place in np.argsort(-excess)[: min(int(np.sum(excess > 1)), _MOST_NAMES)]:
+        name, point = drawing.plain(labels.label(number, place)), (leverage[place], misfit[place])
+        ax.annotate(name, point, xytext=(4, 4), textcoords="offset points")
+    ax.axvline(limits[0], **drawing.REFERENCE)
+    ax.axhline(limits[1], **drawing.REFERENCE)
+    ax.margins(0.1)
+    ax.set(xlabel="leverage", ylabel="misfit, over the median", title=drawing.plain(labels.name(number)))
     return ax
 
 

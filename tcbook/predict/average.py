@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tcbook import kernels, progress
+from tcbook.model.correlation import Correlation
 from tcbook.model.cp import Model
 from tcbook.model.holes import Fold, Holes
 from tcbook.model.problem import Problem
@@ -34,12 +35,13 @@ class Average:
     holes: Holes
     single: Solution
     members: list[Member]
+    carried: tuple[Correlation, ...]
     shares: Array
     held: Held
 
     @cached_property
     def _candidates(self) -> Candidates:
-        return Candidates(self.problem, self.members, _lifted(self.single, self.problem))
+        return Candidates(self.problem, self.members, _lifted(self.single, self.problem), self.carried)
 
     def values(self, cells: Array) -> Array:
         return np.concatenate([each.values for each in self._forecasts(cells)])
@@ -65,15 +67,23 @@ def build_average(
     folds = folds_like(holes, int(np.clip(round(_WORK / work), 2, 5)))
     if any(len(fold.cells) == len(problem.values) for fold in folds):
         return None
+    contest = contest and not _strays(single)
+    carried: tuple[Correlation, ...] = ()
     members, rests, guesses = [], [problems.without(fold.cells) for fold in folds], []
     for number, (fold, rest) in enumerate(zip(folds, rests, strict=True), 1):
         progress.stage(f"Averaging fits, fold {number} of {len(folds)}")
-        pair = [fit_member(problem, rest, rank, rng, grown=grown) for grown in (False, True)]
+        pair = [
+            fit_member(problem, rest, rank, rng, grown=grown, far=holes.mostly_fibres)
+            for grown in (False, True)
+        ]
         members += [finished for _, finished in pair]
-        rival = _lifted(_afresh(single, fold, rng), problem) if contest else None
-        guesses.append(
-            Candidates(rest, [without for without, _ in pair], rival).at(problem.cells[fold.cells])
+        rival, unfinished = (
+            _lifted(_afresh(single, fold, rng), problem) if contest else None,
+            [each for each, _ in pair],
         )
+        if number == 1:
+            carried = Candidates(rest, unfinished, None).correlations(single.problem.noise.correlation)
+        guesses.append(Candidates(rest, unfinished, rival, carried).at(problem.cells[fold.cells]))
     shares = _shares(problem, folds, guesses, 2 ** len(holes.fibres), contest=contest)
     if shares[:-1, guesses[0].values.shape[1] - 1].all() and problem.layout.counts.all():
         return None
@@ -81,7 +91,9 @@ def build_average(
         _forecast(rest, problem.cells[fold.cells], found, fold.shapes, shares)
         for fold, rest, found in zip(folds, rests, guesses, strict=True)
     ]
-    return Average(problem, holes, single, members, shares, Held.of(folds, Forecast.joined(forecasts)))
+    return Average(
+        problem, holes, single, members, carried, shares, Held.of(folds, Forecast.joined(forecasts))
+    )
 
 
 def _shares(
@@ -102,6 +114,12 @@ def _shares(
     return np.array(rows)
 
 
+def _strays(single: Solution) -> bool:
+    """Say whether a fit is far larger in the holes than the data is. A search without a fold need not be."""
+    fills = single.model.at(Holes(single.problem).shifted(np.random.default_rng(0))[1])
+    return bool(fills @ fills > 2 * len(fills) * np.mean(single.problem.values**2))
+
+
 def _afresh(single: Solution, fold: Fold, rng: np.random.Generator) -> Solution:
     """Search again without a fold. A resumed fit would remember the hidden cells that no other cell pins."""
     return solve(Search(single.rank, rng).run(Solution.empty(single.problem.without(fold.cells))))
@@ -120,4 +138,5 @@ def _forecast(problem: Problem, cells: Array, guesses: Guesses, shapes: Array, s
     depths = np.clip(guesses.depths, 1, [max(order.places[-1], 1) for order in problem.orders])
     clues = np.log(np.column_stack([thinness, depths]))
     values = np.maximum(guesses.blended(shares[shapes]), 0 if problem.nonnegative else -np.inf)
-    return Forecast(values, shapes, problem.noise.at(cells), guesses.doubt, clues)
+    variances = problem.noise.variances(problem.layout, cells, values, 0)
+    return Forecast(values, shapes, variances, guesses.doubt, clues)

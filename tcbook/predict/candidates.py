@@ -1,13 +1,15 @@
 """The ways to predict a cell that an average chooses among, and the shares that held-out cells give them."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from tcbook.model.correlation import Correlation, Smoother, learn_correlation
 from tcbook.model.cp import Model
+from tcbook.model.fibres import Fibres
 from tcbook.model.problem import Problem
 from tcbook.predict.baselines import Baselines
-from tcbook.predict.carry import DISTURBANCES, Smoother
 from tcbook.predict.forecast import effective_count
 from tcbook.predict.members import Member
 
@@ -21,7 +23,7 @@ class Guesses(NamedTuple):
 
     The columns of ``values`` are the drawn members, the grown ones, slice means, interpolation along each
     ordered mode, and the single fit. Where one has no answer, it repeats the mean of the first two.
-    ``carried`` has the residuals that each ordered mode carries over, and ``doubt`` is the gap between the
+    ``carried`` has the residuals that each correlation carries over, and ``doubt`` is the gap between the
     two kinds of member.
     """
 
@@ -41,25 +43,44 @@ class Guesses(NamedTuple):
 class Candidates:
     """All of them, from the cells of one problem. The members come as pairs, one drawn and one grown."""
 
-    def __init__(self, problem: Problem, members: list[Member], single: Model | None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        members: list[Member],
+        single: Model | None,
+        carried: tuple[Correlation, ...] = (),
+    ) -> None:
         self._problem, self._members, self._single = problem, members, single
         self._baselines, low, high = Baselines(problem), problem.values.min(), problem.values.max()
         self._bounds = (
             max(low - _MARGIN * (high - low), -np.inf if low < 0 else 0),
             high + _MARGIN * (high - low),
         )
-        self._smoothers: list[list[Smoother]] = []
-        if problem.orders:
-            residuals = problem.values - self._fits(problem.cells).mean(axis=0)
-            residuals /= np.sqrt(problem.noise.at(problem.cells))
-            for lines in self._baselines.lines:
-                self._smoothers.append([Smoother(lines, residuals, *each) for each in DISTURBANCES])
+        self._lines = {lines.mode: lines for lines in self._baselines.lines}
+        for mode in {each.mode for each in carried} - set(self._lines):
+            self._lines[mode] = Fibres(problem.layout, problem.cells, mode)
+        self._smoothers = [
+            (each.mode, Smoother(self._lines[each.mode], self._residuals, each)) for each in carried
+        ]
+
+    @cached_property
+    def _residuals(self) -> Array:
+        problem = self._problem
+        return (problem.values - self._fits(problem.cells).mean(axis=0)) / np.sqrt(
+            problem.noise.at(problem.cells)
+        )
+
+    def correlations(self, noise: Correlation | None) -> tuple[Correlation, ...]:
+        """Return that of the members' residuals along each ordered mode, and that of the fit's ``noise``."""
+        found = [learn_correlation(lines, self._residuals)[0] for lines in self._baselines.lines]
+        return (*found, noise) if noise else tuple(found)
 
     def _fits(self, cells: Array) -> Array:
         return np.clip([member.at(self._problem.layout, cells) for member in self._members], *self._bounds)
 
     def at(self, cells: Array) -> Guesses:
-        fits, sides = self._fits(cells), [lines.around(cells) for lines in self._baselines.lines]
+        fits, around = self._fits(cells), {mode: lines.around(cells) for mode, lines in self._lines.items()}
+        sides = [around[lines.mode] for lines in self._baselines.lines]
         averages = np.column_stack([fits[0::2].mean(axis=0), fits[1::2].mean(axis=0)])
         # The gaps' mean size overstates the doubt in an average, and the size of their mean understates it.
         gaps = fits[0::2] - fits[1::2]
@@ -68,7 +89,7 @@ class Candidates:
         values = np.hstack(
             [averages, np.where(np.isnan(others), averages.mean(axis=1, keepdims=True), others)]
         )
-        carried = [each.at(pair) for pair, row in zip(sides, self._smoothers, strict=True) for each in row]
+        carried = [smoother.at(around[mode]) for mode, smoother in self._smoothers]
         depths = [np.minimum(back.distance, ahead.distance) for back, ahead in sides]
         return Guesses(
             values,

@@ -41,12 +41,12 @@ class Problems:
     """The members' problem, which has the orders and noise levels of its own."""
 
     def __init__(self, solution: Solution, orders: tuple[Order, ...], *, reweight: bool) -> None:
-        self._problem = problem = solution.problem.with_orders(orders)
+        self._problem = problem = solution.completed.with_orders(orders)
         self._reweight = reweight
         squares = problem.values**2 + 1e-30
         sizes = learn_levels(problem.layout, problem.cells, squares, np.ones(len(squares))).at(problem.cells)
         # A slice that the fit reproduces exactly is no sure guide to its holes, so allow 1% of its size.
-        self._squares = solution.left_out.residuals * solution.residuals + 1e-4 * sizes * np.mean(
+        self._squares = solution.left_out.residuals * solution.errors + 1e-4 * sizes * np.mean(
             squares / sizes
         )
         # A slice of zeros has no size, and would take all the weight. A zero may be rounded from half a step.
@@ -61,6 +61,8 @@ class Problems:
     def _weighted(self, information: Array) -> Problem:
         """Give noisy slices somewhat more weight than is their due, since their errors matter most."""
         problem = self._problem
+        if problem.noise.known:
+            return problem
         noise = learn_levels(problem.layout, problem.cells, self._squares, information)
         noise = noise.times(
             np.average(self._squares / noise.at(problem.cells), weights=information), problem.layout
@@ -79,15 +81,17 @@ def rank_for(problem: Problem, chosen: int) -> int:
 
 
 def fit_member(
-    problem: Problem, rest: Problem, rank: int, rng: np.random.Generator, *, grown: bool
+    problem: Problem, rest: Problem, rank: int, rng: np.random.Generator, *, grown: bool, far: bool
 ) -> tuple[Member, Member]:
     """Return a fit to the ``rest`` of a problem's cells, and the same fit finished on all of them.
 
     A drawn member finds a few strong components, and draws the others at random. A grown one finds more of
     them in stages, which keeps it steady, so it takes a third of any extra weight on the prior. It fits
-    square roots if no value is negative: they even out noise that grows with the value.
+    square roots if no value is negative: they even out noise that grows with the value. Where the holes are
+    ``far`` from any measurement, as whole fibres are, both kinds do, since the largest values then go less
+    astray.
     """
-    power = 0.5 if grown and problem.values.min() >= 0 else 1.0
+    power = 0.5 if (grown or far) and problem.values.min() >= 0 else 1.0
     if grown:
         problem, rest = (replace(each, ridge=max(each.ridge / 3, 1)) for each in (problem, rest))
     fit = Solution.empty(part := _prepared(rest, power))

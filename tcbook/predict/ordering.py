@@ -75,7 +75,7 @@ class Slices:
         index[:, self._mode] = places[index[:, self._mode]]
         kept, modes = index[:, self._mode] >= 0, range(layout.order)
         shape = tuple(len(self._rows) if mode == self._mode else layout.size for mode in modes)
-        signs = np.sign(self._solution.residuals[kept])
+        signs = np.sign(self._solution.errors[kept])
         matrix = spectral.unfolding(
             index[kept], signs, shape, tuple((mode,) for mode in modes), (self._mode,)
         )

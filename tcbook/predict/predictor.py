@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcbook.data.measurements import Measurements
 from tcbook.data.observations import Observations
 from tcbook.model.order import Order
 from tcbook.predict import members
@@ -16,7 +17,7 @@ from tcbook.predict.draws import draw_scores
 from tcbook.predict.ordering import Slices
 from tcbook.predict.single import SingleFit
 from tcbook.select.rivals import leaves_structure
-from tcbook.solve.fitted import Fitted, spread_out
+from tcbook.solve.fitted import spread_out
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
@@ -28,16 +29,20 @@ class Options(NamedTuple):
 
     ordered: tuple[int, ...] | None
     rank_is_given: bool
-    reweight: bool
+    learn_noise: bool
     seed: int
 
 
 class Plan(NamedTuple):
-    """All that is learned for prediction, beyond the fit. No prediction is below ``floor``."""
+    """All that is learned for prediction, beyond the fit. No prediction is below ``floor``.
+
+    An average ``of_noise`` only foresees correlated noise, so it is no better an estimate of the signal.
+    """
 
     floor: float = -np.inf
     orders: tuple[Order, ...] = ()
     average: Average | None = None
+    of_noise: bool = False
 
 
 def orderable_modes(observations: Observations) -> list[int]:
@@ -54,13 +59,17 @@ def _ordered(solution: Solution, observations: Observations, *, misfit: bool) ->
     return [each for each in modes if each in smooth or each.residuals_are_smooth]
 
 
-def make_plan(fitted: Fitted, observations: Observations, options: Options) -> Plan:
-    """Look for order and for misfit, and average only if either leaves something to gain."""
-    solution, problem = fitted.solution, fitted.solution.problem
-    floor = 0.0 if observations.values.min() >= 0 else -np.inf
+def make_plan(single: SingleFit, measurements: Measurements, options: Options) -> Plan:
+    """Look for order, misfit and correlated noise, and average only if they leave something to gain."""
+    fitted, observations = single.fitted, measurements.observations
+    solution, problem = fitted.solution, single.problem
+    lowest = min(
+        measurements.values[measurements.kept].min(), 0 if problem.nonnegative else problem.values.min()
+    )
+    floor = 0.0 if lowest >= 0 else -np.inf
     if not (problem.learned and solution.rank):
         return Plan(floor)
-    misfit = leaves_structure(fitted, rank_is_given=options.rank_is_given)
+    misfit = bool(problem.noise.correlation) or leaves_structure(fitted, rank_is_given=options.rank_is_given)
     if options.ordered is None:
         modes = _ordered(solution, observations, misfit=misfit)
     else:
@@ -71,15 +80,16 @@ def make_plan(fitted: Fitted, observations: Observations, options: Options) -> P
     gains = (each.has_empty or unsure or each.residuals_are_smooth for each in modes)
     if not (misfit or any(gains)):
         return Plan(floor, orders)
-    problems = members.Problems(solution, orders, reweight=options.reweight)
+    problems = members.Problems(solution, orders, reweight=options.learn_noise)
+    of_noise = not options.rank_is_given and single.leaves_only_noise
     average = build_average(
         solution,
         problems,
-        fitted.rank if options.rank_is_given else members.rank_for(problems.whole, solution.rank),
+        fitted.rank if options.rank_is_given or of_noise else members.rank_for(problems.whole, solution.rank),
         np.random.default_rng(options.seed),
         contest=not misfit or solution.rank <= _CHEAP_RANK,
     )
-    return Plan(floor, orders, average)
+    return Plan(floor, orders, average, of_noise)
 
 
 class Predictor:

@@ -6,10 +6,12 @@ import numpy as np
 
 from tcbook import kernels
 from tcbook.model.holes import Fold, Holes
+from tcbook.model.problem import Problem
 from tcbook.predict.forecast import Forecast, Held
 from tcbook.select.holdout import FOLDS, each_cell_once, folds_like, refit, uncertainty
-from tcbook.select.weighting import NoiseEstimate, estimate_noise
+from tcbook.select.rivals import is_all_but_noise
 from tcbook.solve.fitted import Fitted, spread_out
+from tcbook.solve.noise_estimate import NoiseEstimate, estimate_noise
 
 Array = np.ndarray
 _ENOUGH_CELLS = 100_000  # fixes a coverage to a thousandth
@@ -17,8 +19,15 @@ _ENOUGH_CELLS = 100_000  # fixes a coverage to a thousandth
 
 class SingleFit:
     def __init__(self, fitted: Fitted) -> None:
-        self._fitted, self._solution, self.problem = fitted, fitted.solution, fitted.solution.problem
-        self.rank = fitted.solution.rank
+        self.fitted, self._solution, self.rank = fitted, fitted.solution, fitted.solution.rank
+
+    @property
+    def problem(self) -> Problem:
+        return self._solution.completed
+
+    @cached_property
+    def leaves_only_noise(self) -> bool:
+        return is_all_but_noise(self._solution)
 
     @cached_property
     def estimate(self) -> NoiseEstimate:
@@ -31,32 +40,46 @@ class SingleFit:
     def values(self, cells: Array) -> Array:
         return self._solution.model.at(cells)
 
-    def forecast(self, cells: Array) -> Forecast:
-        noise, shapes = self._noise_variance(cells), self.holes.shapes(cells)
-        return self._forecast(self.values(cells), shapes, noise, uncertainty(self._solution, cells))
+    def forecast(self, cells: Array, shapes: Array | None = None) -> Forecast:
+        shapes = self.holes.shapes(cells) if shapes is None else shapes
+        return self._forecast(
+            self.values(cells), shapes, self._levels(cells), uncertainty(self._solution, cells)
+        )
 
-    def _forecast(self, values: Array, shapes: Array, noise: Array, relative: Array) -> Forecast:
+    def _levels(self, cells: Array) -> Array:
+        noise = self.estimate.noise._replace(growth=None)
+        return self.estimate.variance * noise.variances(self.problem.layout, cells, np.zeros(()), 0)
+
+    def _forecast(self, values: Array, shapes: Array, levels: Array, relative: Array) -> Forecast:
+        growth, doubt = self.estimate.noise.growth, relative * self._solution.variance
+        noise = levels * growth.at(values, doubt) if growth else levels
         # An unweighted fit inherits the noise of the cell's own slices, a weighted one that of weight 1.
-        doubt = relative * (noise if self.problem.noise.is_even else self._solution.variance)
+        doubt = relative * noise if self.problem.noise.is_even else doubt
         return Forecast(values, shapes, noise + doubt, np.sqrt(doubt), np.zeros((len(values), 0)))
 
-    def _noise_variance(self, cells: Array) -> Array:
-        return self.estimate.variance * self.estimate.noise.at(cells)
-
-    def noise_levels(self, positions: Array) -> Array:
+    def in_units(self, positions: Array) -> Array:
         cells, known = self.problem.layout.known_cells(positions)
-        return spread_out(self._fitted.scale * np.sqrt(self._noise_variance(cells)), known, np.nan)
+        return spread_out(self.fitted.scale * self.values(cells), known, np.nan)
+
+    def spreads(self, positions: Array, *, of_noise: bool = False) -> Array:
+        """Return the standard deviation of a new measurement about the fit, or of its noise alone."""
+        cells, known = self.problem.layout.known_cells(positions)
+        if len(cells) == 0:
+            return np.full(len(positions), np.nan)
+        found = self.forecast(cells, np.zeros(len(cells), dtype=int))
+        variances = np.maximum(found.variance - of_noise * found.doubt**2, 0)
+        return spread_out(self.fitted.scale * np.sqrt(variances), known, np.nan)
 
     @cached_property
-    def _own_noise(self) -> Array:
-        """The variance of one measurement of each observed cell, as the other cells show it."""
-        noise, variance, dilution = self.estimate
-        return variance / (noise.weights * dilution)
+    def _own_levels(self) -> Array:
+        """The variance of one measurement of each observed cell, less growth, as the other cells show it."""
+        noise, variance, dilution, _ = self.estimate
+        return variance / (noise.weights * dilution * self.estimate.grown)
 
     def _without(self, fold: Fold) -> Forecast:
         other, cells = refit(self._solution, fold), self.problem.cells[fold.cells]
         return self._forecast(
-            other.model.at(cells), fold.shapes, self._own_noise[fold.cells], uncertainty(other, cells)
+            other.model.at(cells), fold.shapes, self._own_levels[fold.cells], uncertainty(other, cells)
         )
 
     @cached_property
@@ -71,7 +94,7 @@ class SingleFit:
         cells = np.random.default_rng(0).choice(count, min(count, _ENOUGH_CELLS), replace=False)
         folds = [Fold(each, 0 * each, each) for each in map(np.sort, np.array_split(cells, FOLDS))]
         return folds, self._forecast(
-            self.problem.values - residuals, np.zeros(count, int), self._own_noise, relative
+            self.problem.values - residuals, np.zeros(count, int), self._own_levels, relative
         )
 
     @cached_property
@@ -82,11 +105,13 @@ class SingleFit:
             mixed = folds_like(self.holes, FOLDS)
             fibres = [Fold(*(array[fold.shapes > 0] for array in fold)) for fold in mixed]
             folds, parts = folds + fibres, parts + [self._without(fold) for fold in fibres]
-        held = Held.of(folds, Forecast.joined(parts))
+        held = Held.of(folds, forecast := Forecast.joined(parts))
+        if self.problem.noise.known:  # score them by what is known of holes, which may be less
+            forecast.variance[:] = self._levels(self.problem.cells[held.cells]) + forecast.doubt**2
         return held.where(np.isfinite(held.forecast.variance))  # a slice that is hidden whole is unknown
 
-    def residuals(self) -> tuple[Array, Array, Array]:
-        """Return each measurement's raw, left-out and standardized residual."""
+    def left_out_errors(self) -> tuple[Array, Array]:
+        """Return each fitted measurement's left-out error, in the data's units and standardized."""
         found, replicates = self._left_out[1], self.problem.replicates
         errors, sizes = self.problem.values - found.values, np.sqrt(found.variance)
         if replicates is not None:
@@ -94,7 +119,7 @@ class SingleFit:
                 errors.repeat(replicates.counts) + replicates.deviations,
                 sizes.repeat(replicates.counts),
             )
-        return self._fitted.residuals(), self._fitted.scale * errors, errors / sizes
+        return self.fitted.scale * errors, errors / sizes
 
     def row_errors(self, cells: Array, count: int, rng: np.random.Generator) -> Array:
         """Draw errors of the rows, and return what each draw does to the cells, scaled to variance 1."""

@@ -6,10 +6,26 @@ import numpy as np
 
 from tcbook.model.holes import Fold, Holes
 from tcbook.select.holdout import clearly_smaller, folds_like, refit, uncertainty
+from tcbook.select.search import drop_weakest
+from tcbook.select.weighting import reweighted
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
 Array = np.ndarray
+
+
+def without_flukes(best: Solution) -> Solution:
+    """Drop the weakest component until it clearly helps with left-out cells.
+
+    Noise that grows with the value is skewed, and a few cells from its tail can pay the score's price.
+    """
+    while best.problem.noise.growth and best.rank > 1:
+        smaller = reweighted(drop_weakest(best))
+        weights = np.sqrt(best.problem.weights * smaller.problem.weights)
+        if clearly_smaller(*(weights * each.left_out.residuals**2 for each in (best, smaller))):
+            break
+        best = smaller
+    return best
 
 
 def with_milder_weights(best: Solution, *, rank_is_given: bool) -> Solution:

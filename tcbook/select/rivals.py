@@ -8,6 +8,7 @@ import numpy as np
 from tcbook.model.cp import Model
 from tcbook.model.holes import Holes
 from tcbook.select import jumps
+from tcbook.select.correlated import Correlations
 from tcbook.select.holdout import clearly_smaller, folds_like
 from tcbook.select.search import Search, contributions, extend, is_beyond_doubt, largest_rank, under_ridge
 from tcbook.solve.fitted import Fitted
@@ -16,6 +17,7 @@ from tcbook.solve.solver import solve
 
 _AS_GOOD = 2 * math.log(100)  # in score: odds of one in a hundred
 _FADING = 10  # a gain for each parameter, in noise variances: only a few times what the score asks
+_CLIFF = 3  # the last component's worth over the next one's; where they fade, it is under 2
 
 
 def rivals(fitted: Fitted) -> list[Model]:
@@ -25,6 +27,8 @@ def rivals(fitted: Fitted) -> list[Model]:
         return []
     if not is_beyond_doubt(solution):
         pruned = Search(solution.rank, rng).pruned(_scored(solution))
+        if solution.problem.noise.correlation:
+            pruned = Correlations(solution.problem).pruned(pruned)
         found += [solve(pruned.on(solution.problem))] if pruned.rank < solution.rank else []
     if solution.rank < fitted.rank:
         found.append(under_ridge(solution, 1.0, fitted.rank, rng))
@@ -33,7 +37,17 @@ def rivals(fitted: Fitted) -> list[Model]:
     ).rank == solution.rank:
         most = current.score + _AS_GOOD
         found += [other for flip in flips if (other := jumps.flipped(current, flip)).score < most]
-    return [each.model for each in found]
+    return [each.model for each in found] + _matched_to_the_total(solution)
+
+
+def _matched_to_the_total(solution: Solution) -> list[Model]:
+    """Weights that follow the mean can leave a fit short of the data's own total, which has no such bias."""
+    problem, (rows, signs) = solution.completed, solution.model
+    if not problem.noise.growth or problem.values.min() < 0:
+        return []
+    scales = problem.noise.at(problem.cells) ** -0.5
+    ratio = scales @ problem.values / max(scales @ solution.fitted, 1e-100)
+    return [Model(rows * ratio ** (1 / problem.layout.order), signs)]
 
 
 def leaves_structure(fitted: Fitted, *, rank_is_given: bool) -> bool:
@@ -50,6 +64,23 @@ def leaves_structure(fitted: Fitted, *, rank_is_given: bool) -> bool:
     return larger.rank > base.rank and larger.score < base.score
 
 
+def is_all_but_noise(solution: Solution) -> bool:
+    """Say whether correlated noise is all that a fit leaves, and not more components that fade into it.
+
+    An empty slice is more than noise.
+    """
+    layout = solution.problem.layout
+    if not solution.problem.noise.correlation or solution.rank == 0 or tuple(layout.lengths) != layout.shape:
+        return False
+    weakest = contributions(solution).min()
+    if weakest < 2 * _FADING * solution.variance * layout.size or solution.rank >= largest_rank(
+        solution.problem
+    ):
+        return False
+    base = _scored(solution)
+    return bool(weakest > _CLIFF * (base.loss - extend(base, 1, np.random.default_rng(0)).loss))
+
+
 def further_components(solution: Solution) -> tuple[bool, int | None]:
     """Add components with some cells hidden. Say if they score better, and the rank if it predicts so."""
     problem, (fold,) = solution.problem, folds_like(Holes(solution.problem), 1)
@@ -60,7 +91,9 @@ def further_components(solution: Solution) -> tuple[bool, int | None]:
         extend(base, 1 + base.rank // 4, rng), base.rank
     )
     ours, theirs = ((problem.values - fit.model.at(problem.cells))[hidden] ** 2 for fit in (larger, base))
-    grown = larger.rank > solution.rank and larger.score < base.score
+    correlations = Correlations(base.problem) if problem.noise.correlation else None
+    larger_score, score = (correlations.of(fit)[1] if correlations else fit.score for fit in (larger, base))
+    grown = larger.rank > solution.rank and larger_score < score
     # A gain of under a twentieth may not survive a new fit.
     return grown, larger.rank if grown and clearly_smaller(ours, 0.95 * theirs) else None
 

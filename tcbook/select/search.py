@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcbook import kernels
 from tcbook.model.problem import Problem
 from tcbook.select.weighting import reweighted
 from tcbook.solve import starts
@@ -15,6 +16,7 @@ from tcbook.solve.solver import solve, warmed_up
 
 Array = np.ndarray
 MOST_AUTOMATIC_RANK = 30
+_FEW_CELLS = 6
 _MOST_MOVES = 40  # twice what the climb to the highest rank takes
 _PATIENCE = 4  # one failure of each kind of move, of which a given rank has one more
 
@@ -53,6 +55,20 @@ def contributions(solution: Solution) -> Array:
     layout, rows = solution.problem.layout, solution.model.rows
     rises = layout.by_group(rows**2 / diagonal(solution.inverse_blocks))
     return (rises / layout.sharing[:, None]).min(axis=0)
+
+
+def spikes(solution: Solution) -> Array:
+    """Mark the components that live on a few cells, by Kish's count."""
+    problem, layout = solution.problem, solution.problem.layout
+    squares = layout.unit_columns(solution.model.rows / np.sqrt(problem.noise.levels)[:, None]) ** 2
+    found = (
+        np.prod(layout.by_group(squares**2) ** layout.sharing[:, None], axis=0)
+        > 1e-4 * len(problem.values) / layout.distinct_cells
+    )
+    for component in np.flatnonzero(found):
+        parts = kernels.evaluate(squares[:, [component]], problem.cells)
+        found[component] = parts.sum() ** 2 < _FEW_CELLS * (parts @ parts)
+    return found
 
 
 def is_beyond_doubt(solution: Solution) -> bool:

@@ -9,8 +9,9 @@ from tcbook import progress
 from tcbook.model.cp import Model
 from tcbook.model.problem import Problem
 from tcbook.select import connectivity, jumps, misfit
-from tcbook.select.search import RankCurve, Search, drop_weakest, is_beyond_doubt, under_ridge
-from tcbook.select.weighting import reweighted
+from tcbook.select.correlated import Correlations
+from tcbook.select.search import RankCurve, Search, drop_weakest, is_beyond_doubt, spikes, under_ridge
+from tcbook.select.weighting import settled
 from tcbook.solve import starts
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
@@ -22,10 +23,12 @@ def select(
     *,
     nonnegative: bool,
     ridge: float | None,
-    reweight: bool,
+    learn_noise: bool,
+    ordered: tuple[int, ...] | None,
     rng: np.random.Generator,
 ) -> tuple[Solution, RankCurve | None]:
     """Fit a problem, choosing from the data whatever is None."""
+    reweight = learn_noise and not problem.noise.known
     search, sample = Search(rank, rng, reweight=reweight), _sample(problem, rank or 5, rng)
     progress.stage("Finding components")
     best = _across_weak_links(search.run(Solution.empty(sample)), search, rank, rng)
@@ -34,19 +37,49 @@ def select(
         best = search.run(Solution.at(replace(best.problem, nonnegative=True), model))
     if sample is not problem:
         progress.stage("Fitting all cells")
-        noise = best.problem.noise._replace(weights=problem.weights / best.problem.noise.at(problem.cells))
-        start = _converged(best).on(replace(problem, nonnegative=nonnegative).with_noise(noise))
+        start = _on_all_cells(_converged(best), replace(problem, nonnegative=nonnegative), reweight)
         best = search.resumed(start) if start.rank == rank else search.run(start)
-    if not best.problem.noise.is_even:
+    if reweight and not rank:
+        best = _among_rare_events(best, rng)
+    correlations = Correlations(problem, ordered) if learn_noise else None
+    if correlations and not rank:
+        progress.stage("Telling components from noise")
+        best = correlations.pruned(best)
+    if reweight and not best.problem.noise.is_even:
         progress.stage("Weighting")
-        best = reweighted(reweighted(best))
+        best = settled(best) if rank else misfit.without_flukes(settled(best))
     if best.rank and not (best.exact or is_beyond_doubt(best)):
         progress.stage("Checking for misfit")
-        best = misfit.with_milder_weights(best, rank_is_given=bool(rank))
+        best = misfit.with_milder_weights(best, rank_is_given=bool(rank)) if reweight else best
         best = misfit.with_stronger_prior(best) if ridge is None else best
     progress.stage("Converging")
     best = _converged(best if ridge is None else under_ridge(best, ridge, rank or 0, rng))
-    return best, None if rank else search.curve(best)
+    return correlations.noted(best) if correlations else best, None if rank else search.curve(best)
+
+
+def _among_rare_events(best: Solution, rng: np.random.Generator) -> Solution:
+    """Among zeros, a few events can pay for a component. If they do, start again from slice means."""
+    problem = best.problem.evenly_weighted()
+    if (
+        2 * np.count_nonzero(problem.values) > len(problem.values)
+        or problem.values.min() < 0
+        or not (spiky := spikes(best)).any()
+    ):
+        return best
+    start = Solution.at(problem, starts.slice_means(problem))
+    most = min(int(np.sum(~spiky)), int(np.sum(problem.values > 0)) // problem.layout.parameters(1))
+    found = Search(None, rng, reweight=True, most=max(most, 1)).run(start)
+    return solve(found.select(~spikes(found)).on(problem), rough=True) if spikes(found).any() else found
+
+
+def _on_all_cells(best: Solution, problem: Problem, reweight: bool) -> Solution:
+    """Return the fit to a sample as a start for all cells, under the noise that it has learned."""
+    if reweight and not (noise := best.problem.noise).is_even:
+        doubts = best.variance * float(np.median(best.left_out.uncertainty))
+        means = best.model.at(problem.cells) if noise.growth else problem.values
+        variances = noise.variances(problem.layout, problem.cells, means, doubts)
+        problem = problem.with_noise(noise._replace(weights=problem.noise.weights / variances))
+    return best.on(best.on(problem).rematched())
 
 
 def _converged(solution: Solution) -> Solution:

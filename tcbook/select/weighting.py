@@ -1,38 +1,13 @@
-"""The noise that a fit's residuals show, and the refit under it."""
-
-from typing import NamedTuple
+"""The refit under the noise that a fit's residuals show."""
 
 import numpy as np
 
-from tcbook.model.noise import HARMLESS, ROUNDING_VARIANCE, Noise, is_uneven, learn_levels
+from tcbook.model.noise import HARMLESS, is_uneven
+from tcbook.solve.noise_estimate import estimate_noise, possible_growth
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
-Array = np.ndarray
-
-
-class NoiseEstimate(NamedTuple):
-    """``noise`` times ``variance``, and the variance of each cell's mean over that of one measurement."""
-
-    noise: Noise
-    variance: float
-    dilution: Array | float
-
-
-def estimate_noise(solution: Solution) -> NoiseEstimate:
-    """Learn from the residuals, each raised for the fit's bending towards it."""
-    problem, left_out = solution.problem, solution.left_out
-    # A cell that the fit follows closely says little about the noise.
-    information = 1 / (1 + left_out.uncertainty * problem.weights)
-    squares = np.maximum(left_out.residuals * solution.residuals, ROUNDING_VARIANCE)
-    dilution: Array | float = 1.0
-    if problem.replicates is not None:
-        dilution = problem.replicates.dilution(problem.noise.at(problem.cells), squares)
-    noise = Noise(np.ones(problem.layout.size), np.ones(len(squares)))
-    if not solution.exact:
-        noise = learn_levels(problem.layout, problem.cells, squares / dilution, information)
-    variance = float(np.average(squares / dilution / noise.at(problem.cells), weights=information))
-    return NoiseEstimate(noise._replace(weights=noise.weights / dilution), variance, dilution)
+_MOST_ROUNDS = 6
 
 
 def reweighted(solution: Solution) -> Solution:
@@ -40,15 +15,27 @@ def reweighted(solution: Solution) -> Solution:
     problem = solution.problem
     if solution.exact:
         return solution
-    # The leverages cost more than this test, and only sharpen a difference between slices that it can see.
-    layout, sizes = problem.layout, np.abs(solution.residuals)
+    # The leverages cost more than these tests, and only sharpen a difference that they can see.
+    layout, sizes = problem.layout, np.abs(solution.errors)
     totals = layout.totals(problem.cells, sizes)
-    if problem.replicates or any(is_uneven(g, layout.counts, totals[g.rows], sizes) for g in layout.groups):
-        noise = estimate_noise(solution).noise
+    uneven = any(is_uneven(group, layout.counts, totals[group.rows], sizes) for group in layout.groups)
+    if problem.replicates or uneven or possible_growth(solution):
+        noise = estimate_noise(solution).for_fitting()
     elif problem.noise.is_even:
         return solution
     else:
         noise = problem.evenly_weighted().noise
-    if noise.is_even == problem.noise.is_even and np.log(noise.weights / problem.weights).std() < HARMLESS:
+    change = np.log(noise.weights / problem.noise.weights).std()
+    if noise.is_even == problem.noise.is_even and change < HARMLESS:
         return solution
+    if noise.growth and problem.noise.growth:  # the weights follow the fit, and whole steps would swing
+        noise = noise._replace(weights=np.sqrt(noise.weights * problem.noise.weights))
     return solve(solution.on(problem.with_noise(noise)), rough=True)
+
+
+def settled(solution: Solution) -> Solution:
+    """Reweight until the weights stand still. Levels alone do so at once."""
+    for _ in range(_MOST_ROUNDS if solution.problem.noise.growth else 2):
+        if (last := solution) is (solution := reweighted(last)):
+            break
+    return solution

@@ -47,13 +47,6 @@ class Fitted:
         """The least that a cell or a factor entry can be."""
         return 0 if self.solution.problem.nonnegative else -np.inf
 
-    def residuals(self) -> Array:
-        """Return the residual of each measurement."""
-        residuals, replicates = self.solution.residuals, self.solution.problem.replicates
-        if replicates is not None:
-            residuals = residuals.repeat(replicates.counts) + replicates.deviations
-        return self.scale * residuals
-
     def unit_factor(self, mode: int) -> Array:
         """Return the factor with unit columns. A component of weight zero has a constant column."""
         group, model = self.layout.group(mode), self.solution.model

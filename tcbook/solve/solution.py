@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcbook import kernels
+from tcbook.model.censoring import drawn_past
 from tcbook.model.cp import Model
 from tcbook.model.layout import Group
 from tcbook.model.noise import ROUNDING_VARIANCE
@@ -101,6 +102,10 @@ class Solution:
         fitted = self.model.at(self.problem.cells)
         return np.subtract(self.problem.values, fitted, out=fitted)
 
+    @property
+    def fitted(self) -> Array:
+        return self.problem.values - self.residuals
+
     @cached_property
     def loss(self) -> float:
         """The weighted sum of squared residuals."""
@@ -109,7 +114,7 @@ class Solution:
     @property
     def spare_cells(self) -> float:
         """The residuals' degrees of freedom, kept off zero for a start with too many components."""
-        return max(len(self.problem.values) - self.parameters, 0.1 * len(self.problem.values))
+        return max(self.problem.count - self.parameters, 0.1 * self.problem.count)
 
     @property
     def variance(self) -> float:
@@ -183,7 +188,7 @@ class Solution:
         return np.maximum(kernels.block_forms(rows, cells, self.inverse_blocks, signs), 0)
 
     @cached_property
-    def left_out(self) -> LeftOut:
+    def _left_out(self) -> LeftOut:
         """Remove each cell from each of its rows' regressions, and add up the changes."""
         weights = self.problem.weights
         leverages = self.row_uncertainty(self.problem.cells)
@@ -191,6 +196,49 @@ class Solution:
         np.minimum(leverages, 1 - 1e-6, out=leverages)
         odds = np.divide(leverages, 1 - leverages, out=leverages) @ np.ones(leverages.shape[1])
         return LeftOut(self.residuals * (1 + odds), odds / weights)
+
+    def beliefs(self, cells: Array) -> tuple[Array, Array]:
+        """Return the mean and the variance that the other cells give to these observed ones."""
+        residuals, uncertainty = self._left_out
+        return self.problem.values[cells] - residuals[cells], self.variance * uncertainty[cells]
+
+    def rematched(self) -> Problem:
+        """Return the problem with stand-ins for censored cells that suit this fit."""
+        if not (censoring := self.problem.censoring):
+            return self.problem
+        values, weights = self.problem.values.copy(), self.problem.noise.weights[censoring.cells]
+        matched, values[censoring.cells] = censoring.matched(
+            *self.beliefs(censoring.cells), self.variance, weights
+        )
+        return replace(self.problem, values=values, censoring=matched)
+
+    @cached_property
+    def completed(self) -> Problem:
+        """The problem with a value drawn for each censored cell, from what the limit and the others allow."""
+        if not (censoring := self.problem.censoring):
+            return self.problem
+        (cells, limits, sides, *_), values = censoring, self.problem.values.copy()
+        means, doubts = self.beliefs(cells)
+        spreads = np.sqrt(doubts + self.variance / self.problem.noise.weights[cells])
+        values[cells] = drawn_past(
+            limits, sides, means, spreads, 1 - np.random.default_rng(0).random(len(cells))
+        )
+        return replace(self.problem, values=values, censoring=None)
+
+    @cached_property
+    def left_out(self) -> LeftOut:
+        """The errors on the cells of `completed`."""
+        found = self._left_out
+        if not self.problem.censoring:
+            return found
+        return found._replace(residuals=found.residuals + self.completed.values - self.problem.values)
+
+    @cached_property
+    def errors(self) -> Array:
+        """The residuals, or for a censored cell the one that its drawn value would leave."""
+        if not self.problem.censoring:
+            return self.residuals
+        return self.left_out.residuals / (1 + self.left_out.uncertainty * self.problem.noise.weights)
 
     def normal_product(self, directions: Array) -> Array:
         """Return JᵀWJ times one direction or several."""

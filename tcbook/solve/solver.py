@@ -12,6 +12,7 @@ from tcbook.solve.sweep import sweep
 
 _MOST_STEPS = 300
 _MOST_ROUGH_STEPS = 60
+_MOST_MATCHES = 30
 _NEWTON_BUDGET = 300  # in products with JᵀWJ: if that does not end a valley, the prior is still moving
 _ROUGH = 1e-3  # a share of the loss that decides no comparison
 _WORK_FOR_A_GAIN = 3e6  # in cells × rank²: about a millisecond for a unit of score
@@ -21,8 +22,27 @@ _SLOW = 0.3  # a sweep's gain over the last one's, from which on there is a narr
 def solve(start: Solution, *, rough: bool = False) -> Solution:
     """Descend until a step is negligible beside the standard errors, or if ``rough``, beside the loss.
 
-    Components that the prior shrinks to nothing are removed.
+    Components that the prior shrinks to nothing are removed. Censored cells get new stand-ins after each
+    descent.
     """
+    current = _descended(start, rough)
+    for _ in range(_MOST_MATCHES if start.problem.censoring else 0):
+        last, current = current, _descended(current.on(current.rematched()), rough)
+        moved = (
+            current.problem.weights
+            @ (current.model.at(last.problem.cells) - last.model.at(last.problem.cells)) ** 2
+        )
+        change = (
+            moved / current.variance + current.problem.count * math.log(current.variance / last.variance) ** 2
+        )
+        if current.exact or change < max(
+            _negligible(current, True), rough * _ROUGH * len(start.problem.values)
+        ):
+            return current
+    return current.amended(converged=False) if start.problem.censoring else current
+
+
+def _descended(start: Solution, rough: bool) -> Solution:
     problem, current = start.problem, start if start.score < math.inf else _swept(start)
     newton, shared = GaussNewton(problem, current.rank), problem.layout.sharing.max() > 1
     previous, gains, slow, run, spent = current, [math.inf], False, 0, 0.0

@@ -67,7 +67,7 @@ def sweep(start: Solution, variance: float) -> Solution:
 def _scored(solution: Solution, doubt: float, entropy: float) -> Solution:
     """Add up the cost of the residuals and that of the rows. The noise variance takes its best value."""
     problem = solution.problem
-    count = len(problem.values) if problem.learned else solution.spare_cells
+    count = problem.count if problem.learned else solution.spare_cells
     misfit = count * math.log(max((solution.loss + doubt) / count, ROUNDING_VARIANCE)) - problem.log_weights
     if solution.rank == 0:
         return solution.amended(score=misfit, parameters=0.0)

@@ -2,10 +2,12 @@
 
 import argparse
 
-from tests.benchmarks import accuracy, filling, hard_cases, speed
+from tests.benchmarks import accuracy, filling, hard_cases, noise, speed
 
 TABLES = {
-    table.__name__: table for table in speed.TABLES + accuracy.TABLES + hard_cases.TABLES + filling.TABLES
+    table.__name__: table
+    for module in (speed, accuracy, hard_cases, noise, filling)
+    for table in module.TABLES
 }
 
 if __name__ == "__main__":

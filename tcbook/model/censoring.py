@@ -1,0 +1,69 @@
+"""Cells that are known only to lie past a limit, and the Gaussian measurements that stand in for them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+Array = np.ndarray
+_MOST_SURPRISE = 100  # in standard deviations; further off, the formulas lose their digits
+_LEAST_SHARE = 1e-9
+
+
+class Censoring(NamedTuple):
+    """An entry for each censored cell: its number, its limit, and -1 or 1 for the side on which it lies.
+
+    Its stand-in is worth a ``share`` of a measurement, and counts as ``counts`` cells for the noise variance.
+    ``offsets`` turn the stand-ins' score into that of the probability of lying past the limit.
+    """
+
+    cells: Array
+    limits: Array
+    sides: Array
+    shares: Array
+    counts: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, values: Array, sides: Array) -> Censoring | None:
+        """Begin with each limit as its cell's value."""
+        cells = np.flatnonzero(sides)
+        ones = np.ones(len(cells))
+        return cls(cells, values[cells], 1.0 * sides[cells], ones, ones, 0 * ones) if len(cells) else None
+
+    def subset(self, chosen: Array, count: int) -> Censoring:
+        numbers, kept = np.full(count, -1), np.arange(count)[chosen]
+        numbers[kept] = np.arange(len(kept))
+        renumbered = self._replace(cells=numbers[self.cells])
+        return Censoring(*(array[renumbered.cells >= 0] for array in renumbered))
+
+    def matched(
+        self, means: Array, doubts: Array, variance: float, weights: Array
+    ) -> tuple[Censoring, Array]:
+        """Return the stand-ins, and their values, that would move these beliefs just as the limits do.
+
+        The ``means`` and their variances ``doubts`` come from the other cells. This is expectation
+        propagation.
+        """
+        inside = self.sides * (means - self.limits)
+        noise = np.maximum(variance / weights, (np.minimum(inside, 0) / _MOST_SURPRISE) ** 2)
+        spread = np.sqrt(noise + doubts)
+        depths = inside / spread
+        pulls = math.sqrt(2 / math.pi) / special.erfcx(np.maximum(-depths, -30) / math.sqrt(2))
+        bends, moves = pulls * (depths + pulls), self.sides * spread / (depths + pulls)
+        shares = np.maximum(bends / (spread**2 - doubts * bends) * variance / weights, _LEAST_SHARE)
+        precisions = shares * weights / variance
+        gains = 1 + precisions * doubts
+        counts = depths * pulls * noise / spread**2 + precisions * (moves / gains) ** 2 + 1 - 1 / gains
+        offsets = 2 * special.log_ndtr(depths) + np.log(gains) + precisions * moves**2 / gains
+        offsets += counts * (math.log(variance) - 1) + 1
+        return self._replace(shares=shares, counts=counts, offsets=offsets), means + moves
+
+
+def drawn_past(limits: Array, sides: Array, means: Array, spreads: Array, chances: Array) -> Array:
+    """Return the Gaussian's quantiles at these ``chances``, given that it lies past the limits."""
+    tails = special.log_ndtr(sides * (means - limits) / spreads) + np.log(chances)
+    return sides * np.maximum(sides * means - spreads * special.ndtri_exp(tails), sides * limits)

@@ -1,0 +1,37 @@
+"""The errors that a gap parts from the tail of all the others."""
+
+import numpy as np
+
+Array = np.ndarray
+LEAST_ERROR = 5  # in robust standard deviations: nothing smaller is wild
+_GAP = 14  # a step this many times its mean turns up once in a million
+_BELOW = 50  # steps that give the tail's slope
+_MOST_SHARE = 0.25
+
+
+def beyond_a_gap(errors: Array) -> Array:
+    """Mark the errors past a gap in either tail. They come in standard deviations."""
+    wild = np.zeros(len(errors), dtype=bool)
+    for sizes in (errors, -errors):
+        count = min(int(np.sum(sizes > LEAST_ERROR)), int(_MOST_SHARE * len(errors)))
+        if count:
+            top = -np.sort(np.partition(-sizes, min(count + _BELOW, len(sizes) - 1))[: count + _BELOW + 1])
+            past = 0
+            while past < count and (more := _before_a_gap(top[past:], count - past)):
+                past += more
+            wild |= sizes > top[past]
+    return wild
+
+
+def _before_a_gap(top: Array, most: int) -> int:
+    """Count the sizes above the clearest gap, if there is one among the first ``most``.
+
+    In a tail like Pareto's, the step in logarithms from the k-th largest size to the next, times k, is
+    exponential with the same mean for all k (Rényi). A lighter tail only makes the higher steps smaller.
+    """
+    steps = -np.diff(np.log(np.maximum(top, 1))) * np.arange(1, len(top))
+    sums, places = np.r_[0, steps.cumsum()], np.arange(1, most + 1)
+    ends = np.minimum(places + _BELOW, len(steps))
+    # The mean step is taken to be at least that of a Gaussian at three standard deviations.
+    ratios = steps[:most] / np.maximum((sums[ends] - sums[places]) / np.maximum(ends - places, 1), 0.1)
+    return int(ratios.argmax()) + 1 if ratios.max() > _GAP else 0
