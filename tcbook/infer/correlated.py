@@ -37,6 +37,7 @@ def correlated_errors(solution: Solution, correlation: Correlation, inverse: For
     pulls = forces(solution.model, problem.cells, sizes, correlation, problem.lines(correlation.mode))
     errors = inverse.times(pulls)
     # The fit follows correlated noise more closely than white, and so hides more of it from the residuals.
+    # What it takes out is itself less correlated than the noise, which about doubles the loss.
     absorbed = np.vdot(pulls, errors) / squares.sum()
-    share = correlation.share * max(1 - leverage, 0.3) / max(1 - absorbed, 0.3)
+    share = correlation.share * (max(1 - leverage, 0.5) / max(1 - absorbed, 0.5)) ** 2
     return errors.reshape(-1, errors.shape[2]) * math.sqrt(share)

@@ -33,6 +33,18 @@ class Correlation(NamedTuple):
         squares, log_determinant = kernels.kalman_filter(np.r_[0, self.links(steps)], errors, self.share)[2:]
         return len(errors) * math.log((errors @ errors + 1e-300) / (squares + 1e-300)) - log_determinant
 
+    @property
+    def least_variance(self) -> float:
+        """That of any contrast of cells one step apart: the smallest eigenvalue of the correlation matrix."""
+        return 1 - 2 * self.share * self.likeness / (1 + self.likeness)
+
+    def whitened(self, lines: Fibres, errors: Array) -> Array:
+        """Return the inverse of the correlation matrix times the errors."""
+        own, expected = np.arange(len(errors)), np.empty(len(errors))
+        sides = Side(own, np.zeros(len(own))), Side(np.roll(own, -1), np.r_[lines.steps(), np.inf])
+        expected[lines.sorting] = Smoother(lines, errors, self).at(sides)
+        return (errors - expected) / (1 - self.share)
+
     def draw(self, lines: Fibres, count: int, rng: np.random.Generator) -> Array:
         """Return (cells, count) draws of the correlated part, scaled to variance 1."""
         drawn = rng.standard_normal((len(lines.sorting), count))

@@ -1,5 +1,6 @@
 """Tell correlated noise from components. The search takes noise as white, and fits it as more of them."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
@@ -9,11 +10,15 @@ import numpy as np
 from tcbook.model.correlation import Correlation, learn_correlation, sign_of_correlation
 from tcbook.model.problem import Problem
 from tcbook.select.search import contributions
+from tcbook.select.weighting import reweighted
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
+from tcbook.solve.sweep import sweep
 
 Array = np.ndarray
 _ENOUGH_CELLS = 8000  # to see a correlation of a few hundredths
+_STEPS = 4
+_SLACK = 3  # in score, for each parameter dropped
 _SIGN = 3.5  # in standard errors; less cannot pay for the numbers of a correlation
 
 
@@ -42,19 +47,48 @@ class Correlations:
         correlation, gain = learn_correlation(self._lines(mode), errors, ordered=ordered)
         return (correlation, solution.score - gain) if gain > 0 else (None, solution.score)
 
-    def pruned(self, best: Solution) -> Solution:
+    def scored(self, solution: Solution) -> tuple[Correlation | None, float]:
+        """Do as `of` does, but credit the fit with what generalized least squares would gain.
+
+        Under a strong correlation, the errors of a plain fit would swamp the fine detail that the score
+        weighs.
+        """
+        correlation, score = self.of(solution)
+        if not correlation or solution.rank == 0:
+            return correlation, score
+        problem, lines, moved = solution.problem, self._lines(correlation.mode), solution
+        roots, step = np.sqrt(problem.noise.weights), correlation.least_variance
+        errors = plain = solution.errors * roots
+        for _ in range(_STEPS):
+            fitted = moved.model.at(problem.cells)
+            aims = replace(problem, values=fitted + step * correlation.whitened(lines, errors) / roots)
+            moved = sweep(moved.on(aims), step * solution.variance)
+            errors = errors - (moved.model.at(problem.cells) - fitted) * roots
+        gain = learn_correlation(lines, errors, ordered=correlation.likeness < 1)[1]
+        return correlation, min(
+            score, solution.score - gain + len(plain) * math.log(errors @ errors / (plain @ plain))
+        )
+
+    def pruned(self, best: Solution, *, reweight: bool = False) -> Solution:
         """Drop the weakest components while that scores better: a third of them at a time, and then fewer."""
         if best.exact or best.rank == 0 or contributions(best).min() > best.loss:
             return best
-        (own, score), count = self.of(best), -(-best.rank // 3)
+        (own, score), count, start = self.scored(best), -(-best.rank // 3), best
         # Noise has many directions. If one component takes up all the correlation, it is no noise.
-        while count > max(best.rank // 10, own is None) and best.rank:
-            smaller = solve(best.select(np.argsort(contributions(best))[count:]), rough=True)
-            correlation, other = self.of(smaller)
+        while count > max(start.rank // 10, own is None) and start.rank:
+            smaller = solve(start.select(np.argsort(contributions(start))[count:]), rough=True)
+            smaller = reweighted(smaller) if reweight else smaller
+            correlation, other = self.scored(smaller)
             if correlation and other < score:
-                best, own, score, count = smaller, correlation, other, min(count, -(-smaller.rank // 3))
+                best, own, score = smaller, correlation, other
+            # Components that hold all of a strong correlation score well, and some of them less so.
+            slack = (
+                _SLACK * (best.rank - smaller.rank) * best.problem.layout.size * (count > 1 and own is None)
+            )
+            if correlation and other <= score + slack:
+                start, count = smaller, min(count, -(-smaller.rank // 3))
             else:
-                count //= 2
+                start, count = best, count // 2
         return best
 
     def noted(self, solution: Solution) -> Solution:

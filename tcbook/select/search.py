@@ -61,10 +61,9 @@ def spikes(solution: Solution) -> Array:
     """Mark the components that live on a few cells, by Kish's count."""
     problem, layout = solution.problem, solution.problem.layout
     squares = layout.unit_columns(solution.model.rows / np.sqrt(problem.noise.levels)[:, None]) ** 2
-    found = (
-        np.prod(layout.by_group(squares**2) ** layout.sharing[:, None], axis=0)
-        > 1e-4 * len(problem.values) / layout.distinct_cells
-    )
+    # The count over all cells needs no pass, and clears nearly all components.
+    overall = np.prod(layout.by_group(squares**2 + 1e-100) ** -layout.sharing[:, None], axis=0)
+    found = overall * len(problem.values) / layout.distinct_cells < 20 * _FEW_CELLS
     for component in np.flatnonzero(found):
         parts = kernels.evaluate(squares[:, [component]], problem.cells)
         found[component] = parts.sum() ** 2 < _FEW_CELLS * (parts @ parts)

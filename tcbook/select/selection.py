@@ -44,7 +44,7 @@ def select(
     correlations = Correlations(problem, ordered) if learn_noise else None
     if correlations and not rank:
         progress.stage("Telling components from noise")
-        best = correlations.pruned(best)
+        best = correlations.pruned(best, reweight=reweight)
     if reweight and not best.problem.noise.is_even:
         progress.stage("Weighting")
         best = settled(best) if rank else misfit.without_flukes(settled(best))

@@ -56,19 +56,24 @@ def wild_cells(solution: Solution, measurements: Measurements) -> Array:
     if not (len(measurements.wild) or spiky.any() or _has_long_tail(solution)):
         return measurements.wild
     judge, pilot = _Judge(solution, measurements), solution.select(~spiky)
-    hidden, spread = np.zeros(len(problem.values), dtype=bool), np.inf
+    errors = judge.errors(pilot, np.zeros(len(problem.values), dtype=bool))
+    sizes = judge.standardized(errors)
     for _ in range(_MOST_PILOTS):
-        errors = judge.errors(pilot, hidden)
-        last, spread = spread, np.median(np.abs(errors)) if len(errors) else 0
-        suspects = judge.cells_of(np.abs(judge.standardized(errors)) > LEAST_ERROR)
-        if spread > 0.8 * last or suspects.mean() > 0.5 or not (suspects.any() or spiky.any()):
+        far, spread = np.abs(sizes) > LEAST_ERROR, np.median(np.abs(errors)) if len(errors) else 0
+        suspects = judge.cells_of(far)
+        # Cells with under half of the loss have done the fit too little harm to hide.
+        harmless = not spiky.any() and 2 * np.sum(sizes[far & judge.is_fitted] ** 2) <= np.sum(
+            sizes[judge.is_fitted] ** 2
+        )
+        if harmless or suspects.mean() > 0.5 or len(errors) == 0:
             break
-        hidden, start = suspects, pilot.on(problem.subset(~suspects))
-        pilot = solve(start, rough=True)
+        pilot = solve(pilot.on(problem.subset(~suspects)), rough=True)
         if pilot.rank < _LOW_RANK or spiky.any():
             pilot = Search(None, np.random.default_rng(0), most=max(solution.rank, _LOW_RANK)).run(pilot)
         pilot = pilot.select(~spikes(pilot))
-    sizes = judge.standardized(judge.errors(pilot, hidden))
+        sizes = judge.standardized(errors := judge.errors(pilot, suspects))
+        if np.median(np.abs(errors)) > 0.8 * spread:
+            break
     wild = np.flatnonzero(beyond_a_gap(sizes))
     return wild[~_in_events(problem.layout, judge.cells, wild, measurements.values)]
 
@@ -93,6 +98,7 @@ class _Judge:
         self._owners, count = np.full(len(self.cells), -1), len(solution.problem.values)
         replicates = solution.problem.replicates
         self._owners[measurements.kept] = np.arange(count).repeat(replicates.counts if replicates else 1)
+        self.is_fitted = self._owners >= 0
         # Where most values are one number, as in rare counts, their errors say nothing of the others' size.
         values, middle = measurements.values, len(self.cells) // 2
         usual = values == np.partition(values, middle)[middle]
@@ -146,10 +152,12 @@ def _slice_sizes(layout: Layout, cells: Array, errors: Array) -> Array:
 def _in_events(layout: Layout, cells: Array, wild: Array, values: Array) -> Array:
     """Mark the wild cells that crowd in a fibre, as those of a peak do, unless they repeat a code."""
     crowded = np.zeros(len(wild), dtype=bool)
+    if len(wild) < 2:
+        return crowded
     distinct, numbers, repeats = np.unique(values[wild], return_inverse=True, return_counts=True)
     everywhere = np.unique_counts(values[np.isin(values, distinct)]).counts
     lone = np.flatnonzero(((repeats < 3) | (2 * repeats < everywhere))[numbers])
-    for mode in range(layout.order * (len(lone) > 1)):
+    for mode in range(layout.order if len(lone) else 0):
         others = [other for other in range(layout.order) if other != mode]
         _, fibres, sizes = np.unique(keys(layout, cells, others), return_inverse=True, return_counts=True)
         own = fibres[wild[lone]]
