@@ -18,11 +18,9 @@ from tcbook.data.observations import Observations
 from tcbook.model.problem import Problem
 from tcbook.predict.predictor import Options, orderable_modes
 from tcbook.progress import showing
-from tcbook.select.search import RankCurve
-from tcbook.select.selection import select
+from tcbook.select.selection import Selected, select
 from tcbook.select.wild import without_wild_cells
 from tcbook.solve.fitted import Fitted, standard_form
-from tcbook.solve.solution import Solution
 
 MOST_RANK = 100
 MOST_ORDER = 12
@@ -95,7 +93,7 @@ def complete(
     rank, learn_noise = None if rank is None else int(rank), measurements.screened
     start = copy.deepcopy(generator.bit_generator.state)
 
-    def fit(measurements: Measurements) -> tuple[Solution, RankCurve | None]:
+    def fit(measurements: Measurements, wary: bool) -> Selected:
         problem = Problem.of(measurements)
         _check_size(problem, rank)
         generator.bit_generator.state = start  # so that a wild cell leaves the very fit that a hole does
@@ -107,13 +105,14 @@ def complete(
             learn_noise=learn_noise,
             ordered=modes,
             rng=generator,
+            wary=wary,
         )
 
     with showing("Fitting", progress):
         if learn_noise:
-            measurements, (solution, curve) = without_wild_cells(measurements, fit)
+            measurements, (solution, curve, _) = without_wild_cells(measurements, fit)
         else:
-            solution, curve = fit(measurements)
+            solution, curve, _ = fit(measurements, False)
     options = Options(modes, rank is not None, learn_noise, int(generator.integers(2**63)))
     fitted = Fitted(standard_form(solution), rank or solution.rank)
     return Completion(measurements, fitted, curve, options, progress)

@@ -15,7 +15,9 @@ def beyond_a_gap(errors: Array) -> Array:
     for sizes in (errors, -errors):
         count = min(int(np.sum(sizes > LEAST_ERROR)), int(_MOST_SHARE * len(errors)))
         if count:
-            top = -np.sort(np.partition(-sizes, min(count + _BELOW, len(sizes) - 1))[: count + _BELOW + 1])
+            top = -np.sort(
+                np.partition(-sizes, min(count + 3 * _BELOW, len(sizes) - 1))[: count + 3 * _BELOW + 1]
+            )
             past = 0
             while past < count and (more := _before_a_gap(top[past:], count - past)):
                 past += more
@@ -31,7 +33,11 @@ def _before_a_gap(top: Array, most: int) -> int:
     """
     steps = -np.diff(np.log(np.maximum(top, 1))) * np.arange(1, len(top))
     sums, places = np.r_[0, steps.cumsum()], np.arange(1, most + 1)
-    ends = np.minimum(places + _BELOW, len(steps))
-    # The mean step is taken to be at least that of a Gaussian at three standard deviations.
-    ratios = steps[:most] / np.maximum((sums[ends] - sums[places]) / np.maximum(ends - places, 1), 0.1)
+    near, far = (np.minimum(places + each * _BELOW, len(steps)) for each in (1, 3))
+    means = (sums[near] - sums[places]) / np.maximum(near - places, 1)
+    # Many wild cells swell k, and so the steps just below them. Further down, they matter less.
+    means = np.where(
+        far - near > _BELOW, np.minimum(means, (sums[far] - sums[near]) / np.maximum(far - near, 1)), means
+    )
+    ratios = steps[:most] / np.maximum(means, 0.1)  # that of a Gaussian at three standard deviations
     return int(ratios.argmax()) + 1 if ratios.max() > _GAP else 0

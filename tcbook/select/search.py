@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcbook import kernels
+from tcbook.model.gaps import LEAST_ERROR
 from tcbook.model.problem import Problem
 from tcbook.select.weighting import reweighted
 from tcbook.solve import starts
@@ -17,6 +18,7 @@ from tcbook.solve.solver import solve, warmed_up
 Array = np.ndarray
 MOST_AUTOMATIC_RANK = 30
 _FEW_CELLS = 6
+_WARY_RANK = 6  # below it, a real peak may just not have had its turn
 _MOST_MOVES = 40  # twice what the climb to the highest rank takes
 _PATIENCE = 4  # one failure of each kind of move, of which a given rank has one more
 
@@ -70,6 +72,13 @@ def spikes(solution: Solution) -> Array:
     return found
 
 
+def shows_wild_cells(solution: Solution) -> bool:
+    """Say whether a few far residuals hold nearly all of the loss."""
+    squares = solution.errors**2 * solution.problem.noise.weights
+    far = squares > (1.483 * LEAST_ERROR) ** 2 * np.median(squares)
+    return not solution.exact and bool(squares[far].sum() > 0.75 * squares.sum())
+
+
 def is_beyond_doubt(solution: Solution) -> bool:
     """Say whether each component is worth so much more than all that is left that no exchange can pay."""
     # A fit with a few rows stuck on the wrong side can still reach 5, and weights can hide such rows.
@@ -110,12 +119,22 @@ def _is_sparse(solution: Solution) -> bool:
 
 
 class Search:
-    """Looks for the best score at the given rank, or at any. It notes the ranks that it tries."""
+    """Looks for the best score at the given rank, or at any. It notes the ranks that it tries.
+
+    A ``wary`` search gives up, rather than fit wild cells one by one.
+    """
 
     def __init__(
-        self, rank: int | None, rng: np.random.Generator, *, reweight: bool = False, most: int | None = None
+        self,
+        rank: int | None,
+        rng: np.random.Generator,
+        *,
+        reweight: bool = False,
+        most: int | None = None,
+        wary: bool = False,
     ) -> None:
         self._rank, self._rng, self._reweight, self._most = rank, rng, reweight, rank or most
+        self._wary, self.gave_up = wary and not rank, False
         self._steps: dict[int, tuple[int, float, float, float]] = {}
 
     def run(self, start: Solution) -> Solution:
@@ -125,6 +144,8 @@ class Search:
         if best.rank == 0:
             self._note(0, best, math.nan)
         for _ in range(_MOST_MOVES):
+            if self.gave_up:
+                return best
             full = best.rank >= limit
             if best.exact or failures >= patience or (full and (not given or is_beyond_doubt(best))):
                 break
@@ -144,6 +165,7 @@ class Search:
                 patience = 0
             failures = 0 if grown or (gain > 0 and not same) else failures + 1
             best = trial if grown or gain > 0 else best
+            self.gave_up = self._wary and best.rank >= _WARY_RANK and shows_wild_cells(best)
         return self.pruned(best) if best.exact or not given else best
 
     def resumed(self, start: Solution) -> Solution:

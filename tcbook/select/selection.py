@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
 
+class Selected(NamedTuple):
+    solution: Solution
+    curve: RankCurve | None
+    finished: bool = True
+
+
 def select(
     problem: Problem,
     rank: int | None,
@@ -26,10 +33,11 @@ def select(
     learn_noise: bool,
     ordered: tuple[int, ...] | None,
     rng: np.random.Generator,
-) -> tuple[Solution, RankCurve | None]:
-    """Fit a problem, choosing from the data whatever is None."""
+    wary: bool = False,
+) -> Selected:
+    """Fit a problem, choosing from the data whatever is None. If ``wary``, give up on meeting wild cells."""
     reweight = learn_noise and not problem.noise.known
-    search, sample = Search(rank, rng, reweight=reweight), _sample(problem, rank or 5, rng)
+    search, sample = Search(rank, rng, reweight=reweight, wary=wary), _sample(problem, rank or 5, rng)
     progress.stage("Finding components")
     best = _across_weak_links(search.run(Solution.empty(sample)), search, rank, rng)
     if nonnegative:
@@ -39,6 +47,8 @@ def select(
         progress.stage("Fitting all cells")
         start = _on_all_cells(_converged(best), replace(problem, nonnegative=nonnegative), reweight)
         best = search.resumed(start) if start.rank == rank else search.run(start)
+    if search.gave_up:
+        return Selected(best, None, finished=False)
     if reweight and not rank:
         best = _among_rare_events(best, rng)
     correlations = Correlations(problem, ordered) if learn_noise else None
@@ -54,7 +64,7 @@ def select(
         best = misfit.with_stronger_prior(best) if ridge is None else best
     progress.stage("Converging")
     best = _converged(best if ridge is None else under_ridge(best, ridge, rank or 0, rng))
-    return correlations.noted(best) if correlations else best, None if rank else search.curve(best)
+    return Selected(correlations.noted(best) if correlations else best, None if rank else search.curve(best))
 
 
 def _among_rare_events(best: Solution, rng: np.random.Generator) -> Solution:
@@ -63,7 +73,7 @@ def _among_rare_events(best: Solution, rng: np.random.Generator) -> Solution:
     if (
         2 * np.count_nonzero(problem.values) > len(problem.values)
         or problem.values.min() < 0
-        or not (spiky := spikes(best)).any()
+        or (spiky := spikes(best)).sum() <= best.exact
     ):
         return best
     start = Solution.at(problem, starts.slice_means(problem))

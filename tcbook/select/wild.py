@@ -5,7 +5,6 @@ A cell is wild if a gap parts its error from the tail of the others. A long tail
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from scipy import special
@@ -16,11 +15,11 @@ from tcbook.model.gaps import LEAST_ERROR, beyond_a_gap
 from tcbook.model.layout import Layout
 from tcbook.select.holdout import uncertainty
 from tcbook.select.search import Search, spikes
+from tcbook.select.selection import Selected
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
 Array = np.ndarray
-Extra = TypeVar("Extra")
 _MOST_ROUNDS = 8
 _MOST_PILOTS = 4
 _LOW_RANK = 6  # up to here, wild cells may have hidden components
@@ -29,21 +28,24 @@ _BY_CHANCE = 1e-3
 
 
 def without_wild_cells(
-    measurements: Measurements, fit: Callable[[Measurements], tuple[Solution, Extra]]
-) -> tuple[Measurements, tuple[Solution, Extra]]:
-    """Set cells aside and start again, until each of them is still wild to the fit of all the others."""
-    fits = {measurements.wild.tobytes(): (found := fit(measurements))}
+    measurements: Measurements, fit: Callable[[Measurements, bool], Selected]
+) -> tuple[Measurements, Selected]:
+    """Set cells aside and start again, until each of them is still wild to the fit of all the others.
+
+    If its second argument allows, ``fit`` gives up at the sight of wild cells.
+    """
+    fits = {measurements.wild.tobytes(): (found := fit(measurements, True))}
     cleared = measurements.wild
     for _ in range(_MOST_ROUNDS):
-        wild = np.setdiff1d(wild_cells(found[0], measurements), cleared)
-        if np.array_equal(wild, measurements.wild):
+        wild = np.setdiff1d(wild_cells(found.solution, measurements), cleared)
+        if np.array_equal(wild, measurements.wild) and found.finished:
             break
         # A verdict is final if no wild cell spoiled the fit that gave it, or if the trial goes in circles.
         if np.isin(wild, measurements.wild).all() or wild.tobytes() in fits:
             cleared = np.union1d(cleared, np.setxor1d(measurements.wild, wild))
             wild = np.intersect1d(measurements.wild, wild)
-        measurements = replace(measurements, wild=wild)
-        found = fits[wild.tobytes()] = fits.get(wild.tobytes()) or fit(measurements)
+        measurements, earlier = replace(measurements, wild=wild), fits.get(wild.tobytes())
+        found = fits[wild.tobytes()] = earlier if earlier and earlier.finished else fit(measurements, False)
     return measurements, found
 
 

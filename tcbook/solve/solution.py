@@ -202,15 +202,15 @@ class Solution:
         residuals, uncertainty = self._left_out
         return self.problem.values[cells] - residuals[cells], self.variance * uncertainty[cells]
 
-    def rematched(self) -> Problem:
-        """Return the problem with stand-ins for censored cells that suit this fit."""
+    def rematched(self, step: float = 1.0) -> Problem:
+        """Return the problem with its stand-ins moved a ``step`` of the way to those that suit this fit."""
         if not (censoring := self.problem.censoring):
             return self.problem
         values, weights = self.problem.values.copy(), self.problem.noise.weights[censoring.cells]
-        matched, values[censoring.cells] = censoring.matched(
-            *self.beliefs(censoring.cells), self.variance, weights
-        )
-        return replace(self.problem, values=values, censoring=matched)
+        matched, fresh = censoring.matched(*self.beliefs(censoring.cells), self.variance, weights)
+        shares = step * matched.shares + (1 - step) * censoring.shares
+        values[censoring.cells] += step * matched.shares / shares * (fresh - values[censoring.cells])
+        return replace(self.problem, values=values, censoring=matched._replace(shares=shares))
 
     @cached_property
     def completed(self) -> Problem:

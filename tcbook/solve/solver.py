@@ -26,8 +26,9 @@ def solve(start: Solution, *, rough: bool = False) -> Solution:
     descent.
     """
     current = _descended(start, rough)
-    for _ in range(_MOST_MATCHES if start.problem.censoring else 0):
-        last, current = current, _descended(current.on(current.rematched()), rough)
+    for number in range(_MOST_MATCHES if start.problem.censoring else 0):
+        step = 1.0 if number < 4 else 0.4  # stand-ins that all move at once can swing to and fro
+        last, current = current, _descended(current.on(current.rematched(step)), rough)
         moved = (
             current.problem.weights
             @ (current.model.at(last.problem.cells) - last.model.at(last.problem.cells)) ** 2
