@@ -177,6 +177,8 @@ def test_known_deviations_follow_their_values_in_every_container():
     observations = tcbook.Observations.from_frame(table, list(labels), "y")
     for given_data, given_noise in [
         (both.y, both.sd.transpose().isel(site=slice(None, None, -1))),
+        (both.y, series.sd),
+        (series.y, both.sd.transpose()),
         (series.y, series.sd.sort_index()),
         (observations, table.sd.to_numpy()),
         (observations, table.sd.sort_values()),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcbook.data import checks
+from tcbook.data.labels import Labels
 from tcbook.data.observations import Observations
 from tcbook.data.optional import is_instance
 
@@ -122,43 +123,49 @@ def _read(given: Any, observations: Observations, name: str) -> Given | None:
     if given is None:
         return None
     source, labels = observations._source, observations.labels
-    if is_instance(given, "xarray", "DataArray") and labels.coordinates is not None:
-        if extra := [each for each in given.dims if each not in labels.names]:
-            raise ValueError(f"{name} has the dimensions {extra}, but the modes are {list(labels.names)}.")
-        pairs = zip(labels.names, labels.indexes, strict=True)
-        shared = {each: index for each, index in pairs if index is not None and each in given.indexes}
-        for each, index in shared.items():
-            if len(lacking := index.difference(given.indexes[each])):
-                raise ValueError(f"{name} has no {each} labelled {lacking[0]!r}. Give it the data's labels.")
-        given = given.reindex(shared).drop_vars(
-            [each for each in labels.names if each not in given.dims], errors="ignore"
-        )
-        given = given.expand_dims([each for each in labels.names if each not in given.dims])
-        given = given.transpose(*labels.names)
-    elif is_instance(given, "pandas", "Series"):
+    if is_instance(given, "pandas", "Series"):
         from tcbook.data.tables import in_row_order
 
-        given = in_row_order(given, source.row_labels, name)
-    numbers = checks.check_values([given] if np.ndim(given) == 0 else given, f"entry {{}} of {name}".format)
-    numbers = numbers.astype(float)
-    if numbers.shape == source.shape and numbers.ndim == 1:
+        given = (
+            given.to_xarray()
+            if labels.container == "dataarray"
+            else in_row_order(given, source.row_labels, name)
+        )
+    labelled = is_instance(given, "xarray", "DataArray") and labels.container != "array"
+    given = _by_label(given, labels, name) if labelled else [given] if np.ndim(given) == 0 else given
+    numbers = checks.check_values(given, f"entry {{}} of {name}".format).astype(float)
+    by_rows = len(source.shape) == 1
+    if by_rows and numbers.shape == source.shape:
         return Given(numbers[source.places])
-    fits = numbers.ndim <= observations.order and all(
-        ours in (1, theirs)
-        for ours, theirs in zip(numbers.shape[::-1], observations.shape[::-1], strict=False)
-    )
-    if len(source.shape) == 1 and not (fits and (numbers.size == 1 or numbers.ndim == observations.order)):
+    if by_rows and numbers.size > 1 and numbers.ndim != observations.order:
         raise ValueError(
             f"{name} has shape {numbers.shape}, but needs one entry for each of the {source.shape[0]:,} rows "
             "that were given, with or without a value."
         )
-    if not fits:
+    shape = observations.shape if labelled or by_rows else source.shape
+    grid = numbers.reshape((1,) * (len(shape) - numbers.ndim) + numbers.shape)
+    if grid.ndim > len(shape) or any(
+        ours not in (1, size) for ours, size in zip(grid.shape, shape, strict=True)
+    ):
         raise ValueError(
-            f"{name} has shape {numbers.shape}, which does not broadcast to {observations.shape}. "
-            "Give it an axis of length 1 for each mode along which it is constant."
+            f"{name} has shape {numbers.shape}, which does not broadcast to {shape}. Give it an axis of "
+            "length 1 for each mode along which it is constant."
         )
-    grid = numbers.reshape((1,) * (observations.order - numbers.ndim) + numbers.shape)
-    if len(source.shape) == 1:
+    if by_rows or (labelled and not observations.symmetric):
         return Given.on_grid(grid, observations)
     # A symmetric cell has the number that stood beside its value, whichever mirror image that was.
     return Given(np.broadcast_to(grid, source.shape).flat[source.places], grid)
+
+
+def _by_label(given: Any, labels: Labels, name: str) -> Array:
+    """Return a DataArray's numbers in the data's order, with an axis for every mode."""
+    if extra := [each for each in given.dims if each not in labels.names]:
+        raise ValueError(f"{name} has the dimensions {extra}, but the modes are {list(labels.names)}.")
+    for mode, index in zip(labels.names, labels.indexes, strict=True):
+        if mode not in given.dims:
+            given = given.drop_vars([mode], errors="ignore").expand_dims([mode])
+        elif index is not None and mode in given.indexes and not index.equals(given.indexes[mode]):
+            if len(lacking := index.difference(given.indexes[mode])):
+                raise ValueError(f"{name} has no {mode} labelled {lacking[0]!r}. Give it the data's labels.")
+            given = given.reindex({mode: index})
+    return given.transpose(*labels.names).to_numpy()

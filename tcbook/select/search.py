@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcbook import kernels
-from tcbook.model.gaps import LEAST_ERROR
+from tcbook.model.gaps import LEAST_ERROR, beyond_a_gap
 from tcbook.model.problem import Problem
 from tcbook.select.weighting import reweighted
 from tcbook.solve import starts
@@ -73,10 +73,11 @@ def spikes(solution: Solution) -> Array:
 
 
 def shows_wild_cells(solution: Solution) -> bool:
-    """Say whether a few far residuals hold nearly all of the loss."""
-    squares = solution.errors**2 * solution.problem.noise.weights
-    far = squares > (1.483 * LEAST_ERROR) ** 2 * np.median(squares)
-    return not solution.exact and bool(squares[far].sum() > 0.75 * squares.sum())
+    """Say whether far residuals lie past a gap, or hold so much of the loss that they would blur one."""
+    errors = solution.errors * np.sqrt(solution.problem.noise.weights)
+    sizes = errors / (1.483 * np.median(np.abs(errors)) + 1e-100)
+    far = sizes[np.abs(sizes) > LEAST_ERROR]
+    return not solution.exact and bool(far @ far > 0.75 * sizes @ sizes or beyond_a_gap(sizes).any())
 
 
 def is_beyond_doubt(solution: Solution) -> bool:

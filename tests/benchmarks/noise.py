@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy import signal
@@ -225,4 +226,19 @@ def detection_limits(options):
         yield row | _shown(found, "cells", "width", "error", "dropped", "half the limit")
 
 
-TABLES = [wild_cells, growing_noise, poisson_peer, correlation, detection_limits]
+def odd_slices(options):
+    """Samples are counted from 1, as in the literature on this data."""
+    if options.data:
+        found = tcbook.complete(np.load(Path(options.data, "dorrit.npz"))["intensity"], 4).slices(0)
+        groups = {str(number): [number - 1] for number in range(2, 6)} | {
+            "largest of the rest": np.r_[0, 5:27]
+        }
+        for name, own in groups.items():
+            yield {
+                "sample": name,
+                "misfit": f"{found.misfit[own].max():.1f}",
+                "leverage": f"{found.leverage[own].max():.2f}",
+            }
+
+
+TABLES = [wild_cells, growing_noise, poisson_peer, correlation, detection_limits, odd_slices]
