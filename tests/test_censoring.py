@@ -108,7 +108,7 @@ def test_a_limit_is_met_in_single_precision(limited):
 def test_a_pile_at_either_end_is_pointed_out(limited):
     data, _, fit = limited
     cautions = " ".join(tcbook.complete(np.clip(data, -1.5, 2), 3).summary().cautions)
-    assert "pass censored=(-1.5, None)" in cautions and "pass censored=(None, 2)" in cautions
+    assert "pass censored=(-1.5, None)" in cautions and "pass censored=(None, 2.0)" in cautions
     assert "pile" not in " ".join(fit.summary().cautions)
     counts = np.random.default_rng(0).poisson(3 * np.abs(data))
     assert "pile" not in " ".join(tcbook.complete(counts, 1).summary().cautions)

@@ -45,6 +45,16 @@ def test_wild_cells_leave_the_fit_that_holes_do(value, count, rank):
     assert np.sum(np.abs(fit.residuals().standardized) > 100) == count
 
 
+def test_a_typo_is_found_whatever_it_does_to_the_first_fit():
+    assert means_of(partial(noise.wild, "a typo", 0.3, (18, 35, 13)), 60, 7)["found"] == 1
+
+
+def test_long_tails_get_no_components():
+    for rng in np.random.default_rng(3).spawn(6):
+        _, truth, holes = draw(SHAPE, rng, "exponential")
+        assert tcbook.complete(truth + 0.3 * rng.standard_t(3, SHAPE) + holes).rank == 3
+
+
 @pytest.mark.parametrize("share", [0.01, 0.05])
 def test_many_wild_cells_are_found_and_the_intervals_cover(share):
     found = means_of(partial(noise.wild, share, 0.3, SHAPE), 8, 0)

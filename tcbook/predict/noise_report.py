@@ -49,8 +49,8 @@ def cautions(measurements: Measurements) -> Iterator[str]:
     kept = measurements.kept
     values, counts = np.unique_counts(observations.values[kept][measurements.sides[kept] == 0])
     if len(values) > 2 * _NEIGHBOURS:
-        yield from _pile(values, counts, "smallest", "a detection limit", "({:g}, None)")
-        yield from _pile(values[::-1], counts[::-1], "largest", "saturation", "(None, {:g})")
+        yield from _pile(values, counts, "smallest", "a detection limit", "({!r}, None)")
+        yield from _pile(values[::-1], counts[::-1], "largest", "saturation", "(None, {!r})")
 
 
 def _code(value: float, count: int) -> str:
@@ -69,5 +69,5 @@ def _pile(values: Array, counts: Array, end: str, cause: str, option: str) -> It
     else:
         yield (
             f"{counts[0]:,} values pile up at the {end} one, {values[0]:g}. If that is {cause}, pass "
-            f'censored={option.format(values[0])}. If it is a code for "missing", replace it by NaN.'
+            f'censored={option.format(float(values[0]))}. If it is a code for "missing", replace it by NaN.'
         )

@@ -6,12 +6,22 @@ import numpy as np
 
 from tcbook.model.holes import Fold, Holes
 from tcbook.select.holdout import clearly_smaller, folds_like, refit, uncertainty
-from tcbook.select.search import drop_weakest
+from tcbook.select.search import drop_weakest, spikes
 from tcbook.select.weighting import reweighted
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
 Array = np.ndarray
+_PRICE = 5  # about what the score charges for a parameter
+
+
+def without_lone_spikes(best: Solution) -> Solution:
+    """Drop the components that only two cells pay for, as noise with long tails leaves behind."""
+    problem, lone = best.problem, spikes(best) & (not best.exact)
+    for component in np.flatnonzero(lone):
+        parts = problem.weights * best.model.select(np.array([component])).at(problem.cells) ** 2
+        lone[component] = np.sort(parts)[:-2].sum() < _PRICE * problem.layout.size * best.variance
+    return solve(best.select(~lone), rough=True) if lone.any() else best
 
 
 def without_flukes(best: Solution) -> Solution:

@@ -50,7 +50,7 @@ def select(
     if search.gave_up:
         return Selected(best, None, finished=False)
     if reweight and not rank:
-        best = _among_rare_events(best, rng)
+        best = misfit.without_lone_spikes(_among_rare_events(best, rng))
     correlations = Correlations(problem, ordered) if learn_noise else None
     if correlations and not rank:
         progress.stage("Telling components from noise")

@@ -77,7 +77,17 @@ def wild_cells(solution: Solution, measurements: Measurements) -> Array:
         if np.median(np.abs(errors)) > 0.8 * spread:
             break
     wild = np.flatnonzero(beyond_a_gap(sizes))
+    if not (len(wild) or len(measurements.wild) or solution.exact):
+        wild = judge.observations_of(_overbearing(solution))
     return wild[~_in_events(problem.layout, judge.cells, wild, measurements.values)]
+
+
+def _overbearing(solution: Solution) -> Array:
+    """Mark the cells with so much of their slices' errors that only a fit without them can judge."""
+    problem, squares = solution.problem, solution.left_out.residuals**2
+    counts, totals = problem.layout.counts, problem.layout.totals(problem.cells, squares)
+    shares = np.maximum(0.2, 40 / (40 + counts))  # in a small slice, chance gives one cell a large share
+    return (squares[:, None] > (shares * totals)[problem.cells]).all(axis=1)
 
 
 def _has_long_tail(solution: Solution) -> bool:
@@ -109,6 +119,9 @@ class _Judge:
     def cells_of(self, marked: Array) -> Array:
         owners = self._owners[marked]
         return np.bincount(owners[owners >= 0], minlength=len(self._problem.values)) > 0
+
+    def observations_of(self, marked: Array) -> Array:
+        return np.flatnonzero(np.r_[marked, False][self._owners] & self._telling)
 
     def errors(self, fit: Solution, hidden: Array) -> Array:
         """Return the telling observations' errors, less what the doubt about unseen cells explains."""

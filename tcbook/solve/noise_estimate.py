@@ -12,6 +12,7 @@ from tcbook.model.problem import Problem
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
+_FEW = 50  # among fewer cells, chance can make one outweigh the rest
 
 
 class NoiseEstimate(NamedTuple):
@@ -50,7 +51,8 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
     # A slice of zeros is fitted exactly, and would take all the weight. It gets a typical level.
     if not (filled := layout.totals(cells, np.abs(problem.values)) > 0).all() and filled.any():
         information = information * filled[cells].all(axis=1)
-    squares += 0 if solution.exact else _unseen(problem)
+    if not solution.exact:
+        squares = _tamed(problem, squares + _unseen(problem))
     dilution: Array | float = 1.0
     if replicates is not None:
         dilution = replicates.dilution(problem.noise.variances(layout, cells, *beliefs), squares)
@@ -68,6 +70,18 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
     variance = float(np.average(squares / noise.variances(layout, cells, *beliefs), weights=information))
     noise = noise._replace(weights=noise.weights / dilution)
     return NoiseEstimate(noise, variance, dilution, sizes if noise.growth else np.ones(1))
+
+
+def _tamed(problem: Problem, squares: Array) -> Array:
+    """Let no cell outweigh the rest of each of its slices, or these would all be given up for its sake."""
+    totals, counts = problem.layout.totals(problem.cells, squares), problem.layout.counts
+    large = np.flatnonzero(squares > totals[counts > 0].min() / 2)
+    rows, own = problem.cells[large], squares[large, None]
+    rests = np.maximum(totals[rows] - own, 1e-12 * own) * np.maximum(
+        1, _FEW / np.maximum(counts[rows] - 1, 1)
+    )
+    squares[large] = np.minimum(own, np.where(counts[rows] > 1, rests, np.inf)).max(axis=1)
+    return squares
 
 
 def _unseen(problem: Problem) -> Array | float:

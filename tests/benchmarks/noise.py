@@ -12,7 +12,7 @@ import tcbook
 from tcbook.simulate import covers, repeat
 from tests.benchmarks.problems import rms
 
-SHAPE, OTHER_SHAPE = (24, 20, 16), (18, 35, 13)
+SHAPE, OTHER_SHAPE = (24, 20, 16), (30, 14, 19)
 FACTORS = {
     "normal": lambda rng, size: rng.normal(size=size),
     "uniform": lambda rng, size: rng.uniform(size=size),
