@@ -49,10 +49,11 @@ def test_a_typo_is_found_whatever_it_does_to_the_first_fit():
     assert means_of(partial(noise.wild, "a typo", 0.3, (18, 35, 13)), 60, 7)["found"] == 1
 
 
-def test_long_tails_get_no_components():
+def test_long_tails_buy_no_spikes():
     for rng in np.random.default_rng(3).spawn(6):
         _, truth, holes = draw(SHAPE, rng, "exponential")
-        assert tcbook.complete(truth + 0.3 * rng.standard_t(3, SHAPE) + holes).rank == 3
+        fit = tcbook.complete(truth + 0.3 * rng.standard_t(3, SHAPE) + holes)
+        assert rms(fit.entries().value - truth) < 0.2  # the floor is about 0.11
 
 
 @pytest.mark.parametrize("share", [0.01, 0.05])

@@ -42,11 +42,8 @@ class NewRows:
     def _regress(self, used: Array) -> None:
         """Weights that follow the mean, and stand-ins for censored cells, take some rounds to settle."""
         solution, problem, new = self._solution, self._solution.problem, self._new
-        self.used, self.places, self.slices = (
-            used,
-            self._places[used],
-            new.observations.index[used, self._mode],
-        )
+        self.used, self.places = used, self._places[used]
+        self.slices = new.observations.index[used, self._mode]
         self.cells, self.values = self.places.copy(), new.values[used] / problem.scale
         self.cells[:, self._mode] = problem.layout.size + self.slices
         self.censoring, self.weights = Censoring.of(self.values, new.sides[used]), self._weights(None)
@@ -94,7 +91,7 @@ class NewRows:
         self.leverages = np.clip(weights * forms, 0, 1 - 1e-6)
 
     def _wild(self) -> Array:
-        """Judge the errors of a fit that minimizes their sizes, each against the median one of its slice."""
+        """Judge the errors of a fit under Huber's loss, each against the median one of its slice."""
         from scipy.ndimage import median
 
         weights, spread = self.weights, np.sqrt(self._solution.variance)

@@ -17,6 +17,7 @@ from tcbook.model.layout import Group, Layout
 Array = np.ndarray
 ROUNDING_VARIANCE = 1e-26  # in data of unit size, a smaller residual variance is rounding error
 HARMLESS = 0.1  # weights that are off by a tenth lose a hundredth of the precision
+_LEAST_REST = 0.5  # else a cell with most of its slice's errors would get most of its weight
 _SWEEPS = 2  # the modes' levels are nearly independent, so they settle at once
 
 
@@ -149,6 +150,6 @@ class _Slices:
             sums, counts = means * counts + extra * np.exp(centre) * change, counts + extra
             for places in self.places:
                 own *= (1 - self._information / counts[places]) / np.maximum(
-                    1 - evidence / sums[places], 1e-6
+                    1 - evidence / sums[places], _LEAST_REST
                 )
         return change

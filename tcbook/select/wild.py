@@ -64,9 +64,8 @@ def wild_cells(solution: Solution, measurements: Measurements) -> Array:
         far, spread = np.abs(sizes) > LEAST_ERROR, np.median(np.abs(errors)) if len(errors) else 0
         suspects = judge.cells_of(far)
         # Cells with under half of the loss have done the fit too little harm to hide.
-        harmless = not spiky.any() and 2 * np.sum(sizes[far & judge.is_fitted] ** 2) <= np.sum(
-            sizes[judge.is_fitted] ** 2
-        )
+        squares = sizes**2 * judge.is_fitted
+        harmless = not spiky.any() and 2 * squares[far].sum() <= squares.sum()
         if harmless or suspects.mean() > 0.5 or len(errors) == 0:
             break
         pilot = solve(pilot.on(problem.subset(~suspects)), rough=True)

@@ -12,7 +12,7 @@ from tcbook.model.problem import Problem
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
-_FEW = 50  # among fewer cells, chance can make one outweigh the rest
+_ENOUGH_CELLS = 20_000  # to see any growth that matters
 
 
 class NoiseEstimate(NamedTuple):
@@ -52,7 +52,7 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
     if not (filled := layout.totals(cells, np.abs(problem.values)) > 0).all() and filled.any():
         information = information * filled[cells].all(axis=1)
     if not solution.exact:
-        squares = _tamed(problem, squares + _unseen(problem))
+        squares += _unseen(problem)
     dilution: Array | float = 1.0
     if replicates is not None:
         dilution = replicates.dilution(problem.noise.variances(layout, cells, *beliefs), squares)
@@ -72,18 +72,6 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
     return NoiseEstimate(noise, variance, dilution, sizes if noise.growth else np.ones(1))
 
 
-def _tamed(problem: Problem, squares: Array) -> Array:
-    """Let no cell outweigh the rest of each of its slices, or these would all be given up for its sake."""
-    totals, counts = problem.layout.totals(problem.cells, squares), problem.layout.counts
-    large = np.flatnonzero(squares > totals[counts > 0].min() / 2)
-    rows, own = problem.cells[large], squares[large, None]
-    rests = np.maximum(totals[rows] - own, 1e-12 * own) * np.maximum(
-        1, _FEW / np.maximum(counts[rows] - 1, 1)
-    )
-    squares[large] = np.minimum(own, np.where(counts[rows] > 1, rests, np.inf)).max(axis=1)
-    return squares
-
-
 def _unseen(problem: Problem) -> Array | float:
     """Return the variance that a zero may hide: that of half a count in each of its slices."""
     distances = np.abs(problem.values[:, None] - ends_of(problem.values))
@@ -97,24 +85,15 @@ def possible_growth(solution: Solution) -> Growth | None:
     """Return the kind of growth that the data allow, if the errors give a sign of any."""
     if solution.exact or solution.rank == 0:
         return None
-    growth, every = (
-        Growth(ends_of(solution.problem.values)),
-        slice(None, None, 1 + len(solution.errors) // 20_000),
-    )
-    return (
-        growth
-        if may_grow(growth.sizes(solution.fitted[every], 0.0), np.abs(solution.errors[every]))
-        else None
-    )
+    growth, every = Growth(ends_of(solution.problem.values)), 1 + len(solution.errors) // _ENOUGH_CELLS
+    sizes = growth.sizes(solution.fitted[::every], 0.0)
+    return growth if may_grow(sizes, np.abs(solution.errors[::every])) else None
 
 
 def _cost(layout: Layout, noise: Noise, squares: Array) -> float:
     """Score under Laplace's law, which a few large errors cannot rule, and charge for each slice's level."""
     logs = np.log(noise.levels)
     spreads = layout.by_row(np.array([np.var(logs[group.rows]) for group in layout.groups]))
-    misfit = (
-        2 * len(squares) * math.log(np.sqrt(squares * noise.weights).mean()) - np.log(noise.weights).sum()
-    )
-    return (
-        misfit + 2 * math.log(len(squares)) * bool(noise.growth) + np.log1p(layout.counts * spreads / 2).sum()
-    )
+    count, size = len(squares), np.sqrt(squares * noise.weights).mean()
+    price = np.log1p(layout.counts * spreads / 2).sum() + 2 * math.log(count) * bool(noise.growth)
+    return 2 * count * math.log(size) - np.log(noise.weights).sum() + price
