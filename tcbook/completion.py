@@ -98,7 +98,11 @@ class Completion:
         if self.rank_curve is None:
             return False
         of_noise = self._plan.of_noise if isinstance(self._plan, Plan) else self._single.leaves_only_noise
-        return not of_noise and self._predictor.plan.average is not None
+        if of_noise:
+            return False
+        # Nothing else bounds the cells of a slice that lies wholly under a limit.
+        floored = self._fitted.solution.problem.censoring and self._predictor.plan.floor == 0
+        return bool(floored or self._predictor.plan.average)
 
     @cached_property
     def _summary(self) -> Summary:

@@ -238,6 +238,12 @@ def _about_the_holes(observations: Observations, inference: Inference, predictor
         if len(thin := group.slices[layout.counts[group.rows] < rank]):
             fate = "are unknown" if predictor.plan.average is None else "lean on other slices"
             yield f"There are fewer cells than components in {listed(mode, thin)}. Holes there {fate}."
+        if len(
+            bounded := group.slices[
+                ((inference.solution.problem.measured < rank) & (layout.counts >= rank))[group.rows]
+            ]
+        ):
+            yield f"Nearly all of {listed(mode, bounded)} is censored. Its cells have infinite intervals."
     if len(inference.supported) and np.isinf(inference.covariance.of_log_strengths().variance).any():
         yield (
             "Other factors fit the observed cells just as well: too few observations link some parts of the "

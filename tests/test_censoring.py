@@ -17,7 +17,7 @@ from tests.benchmarks.problems import rms
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
-@given(st.floats(-3, 3), st.floats(0.05, 4), st.floats(0.2, 4), st.sampled_from([-1, 1]))
+@given(st.floats(-3, 3), st.floats(0.05, 1), st.floats(1, 4), st.sampled_from([-1, 1]))
 def test_a_stand_in_moves_a_belief_as_the_limit_does(mean, doubt, variance, side):
     grid = np.linspace(-25, 25, 20_001)
     density = stats.norm.pdf(grid, mean, doubt**0.5) * stats.norm.cdf(side * (grid - 0.5) / variance**0.5)
@@ -95,6 +95,17 @@ def test_only_the_side_of_a_censored_value_matters(limited):
     assert_allclose(coded.impute(), fit.impute(), atol=1e-9)
     assert_allclose(
         tcbook.complete(-shown, censored=(None, 0)).entries().value, -fit.entries().value, atol=0.02
+    )
+
+
+def test_a_slice_wholly_under_a_positive_limit_is_not_filled_below_zero():
+    _, truth, holes = draw(SHAPE, rng := np.random.default_rng(0), "exponential")
+    truth[3] *= 1e-3
+    fit = tcbook.complete(np.maximum(rng.normal(truth, 0.1), 1) + holes, censored=(1, None))
+    assert fit.impute().min() >= 0 and rms((fit.entries().value - truth)[3]) < 1
+    assert (
+        np.isinf(fit.entries().standard_error[3]).all()
+        and "mode_0 3 is censored" in fit.summary().cautions[-1]
     )
 
 

@@ -101,7 +101,9 @@ class Covariance:
 
     def undetermined(self, cells: Array) -> Array:
         """Mark the cells that could change while no observed cell does, or that lie between parts."""
-        unknown = self.between_parts(cells)
+        unknown, problem = self.between_parts(cells), self._solution.problem
+        if problem.censoring:  # limits bound such a row from one side only
+            unknown |= (problem.measured < self._solution.rank)[cells].any(axis=1)
         if self._flat is not None:
             rows, signs = self._solution.model
             unknown |= np.abs(kernels.push_forward(rows, cells, self._flat, signs)) > _FLAT
@@ -185,8 +187,8 @@ class Covariance:
         return Spread(variance, _satterthwaite(shares.sum(axis=0), (shares**2 / self._degrees).sum(axis=0)))
 
     def _thin_rows(self) -> Array:
-        """Mark the rows with fewer cells than components, and those outside the largest part."""
-        thin = self._solution.problem.layout.counts < self._solution.rank
+        """Mark the rows with fewer measured cells than components, and those outside the largest part."""
+        thin = self._solution.problem.measured < self._solution.rank
         return thin if self._parts is None else thin | (self._parts != np.bincount(self._parts).argmax())
 
     def _is_divided(self) -> bool:

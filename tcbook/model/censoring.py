@@ -50,6 +50,8 @@ class Censoring(NamedTuple):
         """
         inside = self.sides * (means - self.limits)
         noise = np.maximum(variance / weights, (np.minimum(inside, 0) / _MOST_SURPRISE) ** 2)
+        # Else the many cells of a doubtful row would together push it far from the limit.
+        doubts = np.minimum(doubts, noise)
         spread = np.sqrt(noise + doubts)
         depths = inside / spread
         pulls = math.sqrt(2 / math.pi) / special.erfcx(np.maximum(-depths, -30) / math.sqrt(2))

@@ -85,6 +85,15 @@ class Problem:
         return len(self.values) + (float(np.sum(self.censoring.counts - 1)) if self.censoring else 0)
 
     @cached_property
+    def measured(self) -> Array:
+        """The number of cells in each row that are not censored."""
+        if not self.censoring:
+            return self.layout.counts
+        return self.layout.counts - np.bincount(
+            self.cells[self.censoring.cells].ravel(), None, self.layout.size
+        )
+
+    @cached_property
     def fibres(self) -> Array:
         return kernels.run_bounds(self.cells[:, :-1])
 

@@ -59,14 +59,22 @@ def _ordered(solution: Solution, observations: Observations, *, misfit: bool) ->
     return [each for each in modes if each in smooth or each.residuals_are_smooth]
 
 
+def _is_never_negative(solution: Solution, measurements: Measurements) -> bool:
+    """Values under a detection limit count as negative only if the fit clearly puts some of them there."""
+    if measurements.values[measurements.kept].min() < 0:
+        return False
+    if not (censoring := solution.problem.censoring) or solution.problem.nonnegative:
+        return True
+    means, doubts = solution.beliefs(censoring.cells)
+    above_zero = (censoring.limits > 0) | (censoring.sides > 0)
+    return bool(above_zero.all() and np.mean(means + 4 * np.sqrt(doubts) < 0) < 0.01)
+
+
 def make_plan(single: SingleFit, measurements: Measurements, options: Options) -> Plan:
     """Look for order, misfit and correlated noise, and average only if they leave something to gain."""
     fitted, observations = single.fitted, measurements.observations
     solution, problem = fitted.solution, single.problem
-    lowest = min(
-        measurements.values[measurements.kept].min(), 0 if problem.nonnegative else problem.values.min()
-    )
-    floor = 0.0 if lowest >= 0 else -np.inf
+    floor = 0.0 if _is_never_negative(solution, measurements) else -np.inf
     if not (problem.learned and solution.rank):
         return Plan(floor)
     misfit = bool(problem.noise.correlation) or leaves_structure(fitted, rank_is_given=options.rank_is_given)

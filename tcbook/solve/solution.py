@@ -208,8 +208,13 @@ class Solution:
             return self.problem
         values, weights = self.problem.values.copy(), self.problem.noise.weights[censoring.cells]
         matched, fresh = censoring.matched(*self.beliefs(censoring.cells), self.variance, weights)
-        shares = step * matched.shares + (1 - step) * censoring.shares
-        values[censoring.cells] += step * matched.shares / shares * (fresh - values[censoring.cells])
+        # A row whose stand-ins all let go at once would jump back over the limit, so it keeps half.
+        layout, cells = self.problem.layout, self.problem.cells
+        falls = layout.totals(cells[censoring.cells], weights * (censoring.shares - matched.shares))
+        losses = 2 * falls / (layout.totals(cells, self.problem.weights) + 1e-300)
+        steps = step / np.maximum(losses[cells[censoring.cells]].max(axis=1), 1)
+        shares = steps * matched.shares + (1 - steps) * censoring.shares
+        values[censoring.cells] += steps * matched.shares / shares * (fresh - values[censoring.cells])
         return replace(self.problem, values=values, censoring=matched._replace(shares=shares))
 
     @cached_property

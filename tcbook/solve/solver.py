@@ -29,16 +29,10 @@ def solve(start: Solution, *, rough: bool = False) -> Solution:
     for number in range(_MOST_MATCHES if start.problem.censoring else 0):
         step = 1.0 if number < 4 else 0.4  # stand-ins that all move at once can swing to and fro
         last, current = current, _descended(current.on(current.rematched(step)), rough)
-        moved = (
-            current.problem.weights
-            @ (current.model.at(last.problem.cells) - last.model.at(last.problem.cells)) ** 2
-        )
-        change = (
-            moved / current.variance + current.problem.count * math.log(current.variance / last.variance) ** 2
-        )
-        if current.exact or change < max(
-            _negligible(current, True), rough * _ROUGH * len(start.problem.values)
-        ):
+        weights, cells = np.maximum(last.problem.weights, current.problem.weights), last.problem.cells
+        moved = weights @ (current.model.at(cells) - last.model.at(cells)) ** 2
+        change = moved / current.variance + len(cells) * math.log(current.variance / last.variance) ** 2
+        if current.exact or change < max(_negligible(current, True), rough * _ROUGH * len(cells)):
             return current
     return current.amended(converged=False) if start.problem.censoring else current
 

@@ -35,7 +35,8 @@ def scores(fit, truth):
         "rank": fit.rank,
         "error": rms(entries.value - truth),
         "cells": covers(entries, truth).mean(),
-        "width": np.mean(high - low),
+        "width": np.mean((high - low)[np.isfinite(high)]) if np.isfinite(high).any() else 0,
+        "infinite": np.isinf(high).mean(),
         "listed": len(fit.outliers().index),
     }
 
@@ -223,7 +224,7 @@ def detection_limits(options):
         for share in (0.1, 0.3, 0.5)
     }
     for row, found in _rows(censored, cases, 20, options):
-        yield row | _shown(found, "cells", "width", "error", "dropped", "half the limit")
+        yield row | _shown(found, "cells", "width", "infinite", "error", "dropped", "half the limit")
 
 
 def odd_slices(options):
