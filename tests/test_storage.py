@@ -111,6 +111,15 @@ def test_a_saved_average_opens_with_its_values():
     assert np.isfinite(fit.prediction_interval().high).all()
 
 
+@pytest.mark.parametrize(("name", "fact"), [("format-3", "censored"), ("format-3-known", "weights")])
+def test_saved_noise_opens_with_its_values(name, fact):
+    fit, saved = tcbook.load(FIXTURES / f"{name}.npz"), np.load(FIXTURES / f"{name}-answers.npz")
+    assert_allclose(fit.impute(), saved["impute"], rtol=1e-9)
+    assert_allclose(fit.entries().value, saved["entries"], rtol=1e-9)
+    assert_array_equal(fit.outliers().index, saved["outliers"])
+    assert "given" in fit.summary().facts[fact] or "at the high one" in fit.summary().facts[fact]
+
+
 @pytest.mark.parametrize("key", ["member_0", "average_levels", "order_1"])
 def test_an_average_that_does_not_match_its_data_is_refused(tmp_path, key):
     arrays = dict(np.load(FIXTURES / "format-2-average.npz"))
