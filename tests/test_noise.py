@@ -19,7 +19,7 @@ from tcbook.model.problem import Problem
 from tcbook.simulate import Design, covers, repeat
 from tests.benchmarks import noise
 from tests.benchmarks.noise import SHAPE, correlated_noise, draw, means_of
-from tests.benchmarks.problems import hide, rms
+from tests.benchmarks.problems import hide, real_data, rms
 
 
 @pytest.mark.parametrize("kind", [("Poisson", 0.3), ("Poisson", 3), ("Bernoulli", 0), ("log-normal", 0.5)])
@@ -59,6 +59,12 @@ def test_rare_events_get_no_components_of_their_own():
         )
         fit = tcbook.complete(data)
         assert fit.rank <= 1 and rms(fit.entries().value - truth) < 0.5 * rms(data - truth)
+
+
+def test_blends_add_less_than_the_residuals_hold():
+    for rank in (2, 12):
+        fit = tcbook.complete(real_data()["serology"], rank)
+        assert rms(fit.entries().standard_error) < 0.75 * rms(fit.residuals().raw)
 
 
 def test_clean_noise_stays_simple():

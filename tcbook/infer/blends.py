@@ -17,6 +17,7 @@ from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 _OTHERS = np.arange(6)  # K - 1, all equally likely beforehand
+_MOST_HIDDEN = 0.25  # of the residuals' squares; more than that is misfit, for the search to find
 _UNMISSABLE = 50  # noise variances for each row: the search finds components that are worth far less
 
 
@@ -49,7 +50,9 @@ def blends(solution: Solution) -> Blends:
         layout.by_group(rows**2 * diagonal(solution.blocks))[0] / layout.sharing[0] ** 2 / solution.variance
     )
     chances, others, shortfalls = np.zeros((3, solution.rank))
-    for component in np.flatnonzero(hidden * worth < _UNMISSABLE * layout.size * solution.problem.learned):
+    # Parts that differ by more than their sum's size are not alike. A large difference is no secret.
+    most = min(_UNMISSABLE * layout.size, len(solution.problem.values)) * solution.problem.learned
+    for component in np.flatnonzero((hidden < 1) & (hidden * worth < most)):
         own = spans.select(np.array([component])).at(solution.problem.cells)
         seen, precision = _other_parts(
             solution, own, uneven[:, component], np.sum(cosines[:, component] ** 2, axis=1)
@@ -61,6 +64,8 @@ def blends(solution: Solution) -> Blends:
         chances[component], others[component] = odds @ (counts > 0), odds @ counts
         shortfalls[component] = odds @ (counts / (1 + counts)) ** 2
 
+    excess = others @ (hidden * worth) / (_MOST_HIDDEN * len(solution.problem.values))
+    others /= max(excess, 1)
     # A part that has no component of its own is shared out among all those that resemble it.
     nearby, shortfalls = ((np.abs(cosines).mean(axis=0) * each).max(axis=1) for each in (others, shortfalls))
     entries = (spans.rows / layout.by_row(norms)) ** 2 * layout.by_row(nearby * uneven)
