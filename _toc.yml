@@ -20,6 +20,7 @@ parts:
       - file: book/data/sandwich
       - file: book/data/rank
       - file: book/data/uneven-noise
+      - file: book/data/real-noise
       - file: book/data/prediction
       - file: book/data/filling
       - file: book/data/serology
