@@ -34,7 +34,8 @@ class Blends(NamedTuple):
     weights: Array
 
 
-def blends(solution: Solution) -> Blends:
+def blends(solution: Solution, supported: Array) -> Blends:
+    """A component that is not ``supported`` could be noise, and is allowed for as such."""
     layout, (rows, signs) = solution.problem.layout, solution.model
     norms, unit = layout.norms(rows), layout.unit_columns(rows)
     cosines = layout.by_group(unit[:, :, None] * unit[:, None, :])
@@ -52,7 +53,7 @@ def blends(solution: Solution) -> Blends:
     chances, others, shortfalls = np.zeros((3, solution.rank))
     # Parts that differ by more than their sum's size are not alike. A large difference is no secret.
     most = min(_UNMISSABLE * layout.size, len(solution.problem.values)) * solution.problem.learned
-    for component in np.flatnonzero((hidden < 1) & (hidden * worth < most)):
+    for component in supported[((hidden < 1) & (hidden * worth < most))[supported]]:
         own = spans.select(np.array([component])).at(solution.problem.cells)
         seen, precision = _other_parts(
             solution, own, uneven[:, component], np.sum(cosines[:, component] ** 2, axis=1)

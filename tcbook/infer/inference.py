@@ -52,7 +52,10 @@ class Inference:
             for rival, (ours, theirs) in zip(rivals, pairs, strict=True)
         ]
         if self.solution.rank:
-            self.covariance, self.blends = Covariance(self.solution, parts), blends(self.solution)
+            self.covariance, self.blends = (
+                Covariance(self.solution, parts),
+                blends(self.solution, self.supported),
+            )
 
     def entries(self, positions: Array) -> Numbers:
         cells, known = self._layout.known_cells(positions)

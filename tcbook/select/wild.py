@@ -168,9 +168,11 @@ def _in_events(layout: Layout, cells: Array, wild: Array, values: Array) -> Arra
     crowded = np.zeros(len(wild), dtype=bool)
     if len(wild) < 2:
         return crowded
-    distinct, numbers, repeats = np.unique(values[wild], return_inverse=True, return_counts=True)
-    everywhere = np.unique_counts(values[np.isin(values, distinct)]).counts
-    lone = np.flatnonzero(((repeats < 3) | (2 * repeats < everywhere))[numbers])
+    _, numbers, repeats = np.unique(values[wild], return_inverse=True, return_counts=True)
+    rest = np.delete(values, wild)
+    margin = 0.1 * np.ptp(rest)  # a code lies clear of the range of the data
+    inside = (rest.min() - margin <= values[wild]) & (values[wild] <= rest.max() + margin)
+    lone = np.flatnonzero((repeats[numbers] < 3) | inside)
     for mode in range(layout.order if len(lone) else 0):
         others = [other for other in range(layout.order) if other != mode]
         _, fibres, sizes = np.unique(keys(layout, cells, others), return_inverse=True, return_counts=True)

@@ -59,7 +59,9 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
     squares, noise = squares / dilution, Noise(np.ones(layout.size), np.ones(len(squares)))
     if not solution.exact:
         noise = learn_levels(layout, cells, squares, information)
-    if growth := possible_growth(solution):
+    # Signed data is seldom counted, so its growth must show within slices, and not just in their units.
+    units = np.sqrt(noise.at(cells)) if problem.values.min() < 0 else np.ones(len(cells))
+    if growth := possible_growth(solution, units):
         growth = growth.fitted(sizes := growth.sizes(*beliefs), squares, information)
         rest = learn_levels(layout, cells, squares / (grown := growth.of_sizes(sizes)), information)
         others = (
@@ -81,13 +83,14 @@ def _unseen(problem: Problem) -> Array | float:
     return ~distances.all(axis=1) * distances[distances > 0].min() ** 2 * thinness
 
 
-def possible_growth(solution: Solution) -> Growth | None:
+def possible_growth(solution: Solution, units: Array | None = None) -> Growth | None:
     """Return the kind of growth that the data allow, if the errors give a sign of any."""
     if solution.exact or solution.rank == 0:
         return None
     growth, every = Growth(ends_of(solution.problem.values)), 1 + len(solution.errors) // _ENOUGH_CELLS
     sizes = growth.sizes(solution.fitted[::every], 0.0)
-    return growth if may_grow(sizes, np.abs(solution.errors[::every])) else None
+    scales = 1.0 if units is None else units[::every]
+    return growth if may_grow(sizes / scales, np.abs(solution.errors[::every]) / scales) else None
 
 
 def _cost(layout: Layout, noise: Noise, squares: Array) -> float:
