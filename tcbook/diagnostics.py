@@ -53,11 +53,13 @@ class Outliers:
 
     Attributes
     ----------
-    index : ndarray of shape (m, order)
-        Their positions.
-    value, fitted : ndarray of shape (m,)
-        What was measured, and what the fit to the other cells has there.
-    standardized : ndarray of shape (m,)
+    index
+        Their (m, order) positions.
+    value
+        What was measured.
+    fitted
+        What the fit to the other cells has there.
+    standardized
         The difference, over its predicted standard deviation.
 
     Examples
@@ -102,12 +104,12 @@ class Slices:
 
     Attributes
     ----------
-    count : array of shape (size,)
+    count
         The cells that were fitted, without the wild ones.
-    misfit : array of shape (size,)
+    misfit
         The root mean square of its residuals, over that of the median slice. Each residual is first divided
         by the noise levels of the *other* modes, so that their units do not matter.
-    leverage : array of shape (size,)
+    leverage
         The diagonal of the factor's hat matrix. It adds up to the rank, and is near 1 for a slice that has a
         component to itself.
 
