@@ -68,10 +68,10 @@ class Outliers:
     0
     """
 
-    index: Array
-    value: Array
-    fitted: Array
-    standardized: Array
+    index: Any
+    value: Any
+    fitted: Any
+    standardized: Any
     _axes: Axes = field(repr=False)
 
     @classmethod
