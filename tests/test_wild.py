@@ -157,3 +157,37 @@ def test_new_slices_report_their_misfit_and_survive_wild_cells():
     assert np.abs(rows.value[0] - plain.value[0]).max() < plain.standard_error[0].max()
     assert_allclose(rows.misfit, [1, 10, 1, 1], rtol=0.2)
     assert_allclose(fit.project(truth[4:]).slices.leverage, fit.slices(0).leverage, atol=0.02)
+
+
+@pytest.mark.parametrize("degrees", [1, 2])
+def test_two_tails_with_no_variance_are_cut(degrees):
+    for rng in np.random.default_rng(0).spawn(3):
+        _, truth, holes = draw(SHAPE, rng)
+        found = noise.scores(tcbook.complete(truth + 0.3 * rng.standard_t(degrees, SHAPE) + holes), truth)
+        assert found["error"] < 0.25 and found["cells"] > 0.9  # Gaussian noise of 0.3 leaves 0.07
+
+
+@pytest.mark.parametrize(
+    "where", [np.s_[3, 4], np.s_[3], np.s_[:8, :10], np.random.default_rng(0).random(SHAPE) < 0.5]
+)
+def test_a_code_is_a_hole_however_much_it_fills(where):
+    data = clean()[1]
+    coded, data[where] = data.copy(), np.nan
+    coded[where] = -999
+    assert_array_equal(tcbook.complete(coded).entries().value, tcbook.complete(data).entries().value)
+
+
+def test_zeros_among_speeds_are_a_code_unless_they_fill_a_block():
+    _, data, rng = clean()
+    scattered = np.where(failed := rng.random(SHAPE) < 0.5, 0, 50 + data)
+    assert len(tcbook.complete(scattered).outliers()) == failed.sum()
+    closed = 50 + data
+    closed[:8, :10] = 0
+    assert len(tcbook.complete(closed).outliers()) == 0
+
+
+def test_a_constant_slice_does_not_take_all_the_weight():
+    truth, data, _ = clean()
+    truth[3] = data[3] = 60
+    found = noise.scores(tcbook.complete(data), truth)
+    assert found["error"] < 0.03 and found["cells"] > 0.9

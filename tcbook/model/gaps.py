@@ -1,4 +1,4 @@
-"""The errors that a gap parts from the tail of all the others."""
+"""The errors that are wild: past a gap, or in a pair of tails so heavy that the noise has no variance."""
 
 import numpy as np
 
@@ -7,6 +7,19 @@ LEAST_ERROR = 5  # in robust standard deviations: nothing smaller is wild
 _GAP = 14  # a step this many times its mean turns up once in a million
 _BELOW = 50  # steps that give the tail's slope
 _MOST_SHARE = 0.25
+
+
+def wild_errors(errors: Array) -> Array:
+    """Mark the wild ones among errors in robust standard deviations.
+
+    Cutting one long tail would move the mean. Cutting two that are alike leaves it, and is worth while if
+    they hold most of the squares.
+    """
+    wild = beyond_a_gap(errors)
+    rest = errors[~wild]
+    far = rest[np.abs(rest) > LEAST_ERROR]
+    alike = abs(np.sign(far).sum()) < min(3 * np.sqrt(len(far)), len(far) / 2)
+    return wild | (np.abs(errors) > LEAST_ERROR) if alike and 2 * far @ far > rest @ rest else wild
 
 
 def beyond_a_gap(errors: Array) -> Array:

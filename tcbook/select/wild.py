@@ -11,8 +11,9 @@ from scipy import special
 
 from tcbook.data.measurements import Measurements
 from tcbook.model.fibres import keys
-from tcbook.model.gaps import LEAST_ERROR, beyond_a_gap
+from tcbook.model.gaps import LEAST_ERROR, wild_errors
 from tcbook.model.layout import Layout
+from tcbook.select.codes import coded_cells
 from tcbook.select.holdout import uncertainty
 from tcbook.select.search import Search, spikes
 from tcbook.select.selection import Selected
@@ -34,10 +35,11 @@ def without_wild_cells(
 
     If its second argument allows, ``fit`` gives up at the sight of wild cells.
     """
-    fits = {measurements.wild.tobytes(): (found := fit(measurements, True))}
-    cleared = measurements.wild
+    cleared, codes = measurements.wild, coded_cells(measurements)
+    measurements = replace(measurements, wild=codes)
+    fits = {codes.tobytes(): (found := fit(measurements, True))}
     for _ in range(_MOST_ROUNDS):
-        wild = np.setdiff1d(wild_cells(found.solution, measurements), cleared)
+        wild = np.union1d(codes, np.setdiff1d(wild_cells(found.solution, measurements), cleared))
         if np.array_equal(wild, measurements.wild) and found.finished:
             break
         # A verdict is final if no wild cell spoiled the fit that gave it, or if the trial goes in circles.
@@ -75,7 +77,7 @@ def wild_cells(solution: Solution, measurements: Measurements) -> Array:
         sizes = judge.standardized(errors := judge.errors(pilot, suspects))
         if np.median(np.abs(errors)) > 0.8 * spread:
             break
-    wild = np.flatnonzero(beyond_a_gap(sizes))
+    wild = np.flatnonzero(wild_errors(sizes))
     if not (len(wild) or len(measurements.wild) or solution.exact):
         wild = judge.observations_of(_overbearing(solution))
     return wild[~_in_events(problem.layout, judge.cells, wild, measurements.values)]
