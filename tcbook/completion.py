@@ -83,7 +83,9 @@ class Completion:
     @cached_property
     def _inference(self) -> Inference:
         with showing("Standard errors", self._progress):
-            return Inference(self._fitted, rivals.rivals(self._fitted), self._parts)
+            return Inference(
+                self._fitted, rivals.rivals(self._fitted) + self._single.positive_rivals, self._parts
+            )
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -93,7 +95,7 @@ class Completion:
             return Predictor(self._single, make_plan(self._single, self._measurements, self._plan))
 
     @property
-    def _is_averaged(self) -> bool:
+    def _has_better_cells(self) -> bool:
         """Say whether the best estimate of a cell differs from the model of the factors."""
         if self.rank_curve is None:
             return False
@@ -102,7 +104,7 @@ class Completion:
             return False
         # Nothing else bounds the cells of a slice that lies wholly under a limit.
         floored = self._fitted.solution.problem.censoring and self._predictor.plan.floor == 0
-        return bool(floored or self._predictor.plan.average)
+        return bool(floored or self._predictor.plan.average or self._predictor.plan.pooled)
 
     @cached_property
     def _summary(self) -> Summary:
@@ -147,10 +149,9 @@ class Completion:
         ((2,), (12, 10, 8))
         """
         positions, axes = self._locate(index)
-        numbers = self._inference.entries(positions)
-        return self._estimate(
-            best.entries(numbers, self._predictor, positions) if self._is_averaged else numbers, axes
-        )
+        if self._has_better_cells:
+            return self._estimate(best.entries(self._inference, self._predictor, positions), axes)
+        return self._estimate(self._inference.entries(positions), axes)
 
     def factor(self, mode: Hashable) -> Estimate:
         """Estimate a mode's (size, rank) factor, with columns of length 1.
@@ -218,7 +219,7 @@ class Completion:
         """
         positions, cells = self._locate(index)
         matrix, axes = read_coefficients(coefficients, cells)
-        if self._is_averaged:
+        if self._has_better_cells:
             return self._estimate(
                 best.sums(self._inference, self._predictor, matrix, positions), axes, signed=True
             )

@@ -113,7 +113,7 @@ def complete(
             measurements, (solution, curve, _) = without_wild_cells(measurements, fit)
         else:
             solution, curve, _ = fit(measurements, False)
-    options = Options(modes, rank is not None, learn_noise, int(generator.integers(2**63)))
+    options = Options(modes, rank is not None, int(generator.integers(2**63)))
     fitted = Fitted(standard_form(solution), rank or solution.rank)
     return Completion(measurements, fitted, curve, options, progress)
 

@@ -25,7 +25,7 @@ from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solution import Solution
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _GIVEN = ("low", "high", "deviations")
 
 

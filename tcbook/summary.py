@@ -108,9 +108,11 @@ def summarize(
 def _about_predictions(
     observations: Observations, predictor: Predictor, errors: dict[str, Errors]
 ) -> dict[str, str]:
-    (_, orders, average, _), name = predictor.plan, observations.labels.name
+    (_, orders, average, _, pooled), name = predictor.plan, observations.labels.name
     found = [name(each.mode) + f" (period {each.period})" * bool(each.period) for each in orders]
     facts = {"ordered modes": ", ".join(found) or "none", "predictions": "from this fit"}
+    if pooled is not None:
+        facts["predictions"] = "from the mean of this fit and others with positive factors"
     if average is not None:
         rank = max(member.rows.shape[1] for member in average.members)
         facts["predictions"] = f"from an average of {len(average.members)} fits, of rank up to {rank}"
@@ -182,10 +184,6 @@ def _about_the_fit(inference: Inference, left_out_error: float) -> Iterator[str]
         yield f"A higher rank predicts left-out data better. Try {higher}."
     if left_out_error > 0.8 * problem.scale:
         yield "The fit predicts little of the data. Noise dominates, or the cells are too few for the signal."
-    if (events := np.count_nonzero(problem.values)) < min(
-        4 * problem.layout.parameters(1), len(problem.values) / 2
-    ):
-        yield f"Only {events:,} values are not zero, which is few for these slices. Intervals may be short."
     if (ratio := len(problem.values) / problem.layout.parameters(solution.rank)) < 4:
         yield f"There are only {ratio:.1f} cells for each parameter. Below 4, intervals may be too short."
 

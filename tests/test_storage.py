@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tcbook
 from tcbook.simulate import Design
-from tests.benchmarks.noise import correlated_noise
+from tests.benchmarks.noise import correlated_noise, growing_data
 from tests.benchmarks.problems import hide
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -50,6 +50,12 @@ def weighted_fit():
     return tcbook.complete(hide(rng.normal(truth, deviations), 0.3, rng)[0], noise=deviations)
 
 
+def pooled_fit():
+    return tcbook.complete(
+        growing_data("Poisson", 1, "exponential", (12, 10, 8), np.random.default_rng(0))[2]
+    )
+
+
 def answers(fit):
     estimates = [fit.entries(), fit.weights(), *map(fit.factor, range(3))]
     ends = [end for estimate in estimates for end in estimate.confidence_interval()]
@@ -68,6 +74,7 @@ def answers(fit):
         averaged_fit,
         noisy_fit,
         weighted_fit,
+        pooled_fit,
         lambda: tcbook.complete(Design((9, 8, 7), 0, 0.8).draw().observations),
     ],
 )
@@ -120,6 +127,13 @@ def test_saved_noise_opens_with_its_values(name, fact):
     assert "given" in fit.summary().facts[fact] or "at the high one" in fit.summary().facts[fact]
 
 
+def test_a_saved_pooled_fit_opens_with_its_values():
+    fit, saved = tcbook.load(FIXTURES / "format-4.npz"), np.load(FIXTURES / "format-4-answers.npz")
+    assert_allclose(fit.impute(), saved["impute"], rtol=1e-9)
+    assert_allclose(fit.entries().value, saved["entries"], rtol=1e-9)
+    assert "positive" in fit.summary().facts["predictions"]
+
+
 @pytest.mark.parametrize("key", ["member_0", "average_levels", "order_1"])
 def test_an_average_that_does_not_match_its_data_is_refused(tmp_path, key):
     arrays = dict(np.load(FIXTURES / "format-2-average.npz"))
@@ -153,7 +167,7 @@ def test_a_truncated_file_is_refused(tmp_path, share):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"tcbook_format": 4}, "Upgrade tcbook"),
+        ({"tcbook_format": 99}, "Upgrade tcbook"),
         ({"factor_0": np.ones((3, 2))}, "damaged"),
         ({"values": np.array([{}], dtype=object)}, "damaged"),
     ],

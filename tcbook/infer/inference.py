@@ -1,7 +1,8 @@
 """Estimates and their spread in the data's units, with what surplus components add to the doubt."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,20 +58,31 @@ class Inference:
                 blends(self.solution, self.supported),
             )
 
-    def entries(self, positions: Array) -> Numbers:
+    def entries(self, positions: Array, best: Array | None = None) -> Numbers:
+        """Gaps are taken from the ``best`` estimate if that is another one, and this fit is then a rival."""
         cells, known = self._layout.known_cells(positions)
         value = self.solution.model.at(cells)
         if not len(self.supported):
             variance, degrees = self._nothing_found(np.ones(len(cells)))
         else:
             variance, degrees = self.covariance.of_cells(cells)
-            variance += self.blends.cells.at(cells) if self.blends.cells.rank else 0
-        variance += _largest(value - rival.at(cells) for rival in self._rivals) ** 2
+        centre = value if best is None else (best if known is None else best[known]) / self._scale
+        variance += self._squared_gap(value, centre, lambda model: model.at(cells), self._blended(cells))
         return Numbers(
             spread_out(self._scale * value, known, np.nan),
             spread_out(self._scale * np.sqrt(variance), known, np.inf),
             spread_out(degrees, known, 1.0),
         )
+
+    def _blended(self, cells: Array) -> Array:
+        return self.blends.cells.at(cells) if self.solution.rank and self.blends.cells.rank else np.zeros(1)
+
+    def _squared_gap(
+        self, own: Array, centre: Array, answer: Callable[[Model], Array], foreseen: Array
+    ) -> Array:
+        """Return that to the farthest rival, or the one ``foreseen`` to rivals that the noise hides."""
+        squares = ((centre - each) ** 2 for each in chain([own], map(answer, self._rivals)))
+        return reduce(np.maximum, squares, foreseen)
 
     def undetermined(self, positions: Array) -> Array:
         """Mark the cells that the data leave free."""
@@ -82,7 +94,7 @@ class Inference:
         """With no component found, all that is known of the signal is that it is no larger than the data."""
         return Spread(np.mean(self.solution.problem.values**2) * sizes**2, np.full(len(sizes), np.inf))
 
-    def sums(self, coefficients: Array, positions: Array) -> Numbers:
+    def sums(self, coefficients: Array, positions: Array, best: Array | None = None) -> Numbers:
         """Return the sums with each row of the (k, m) ``coefficients``."""
         model = self.solution.model
         cells, known = self._layout.known_cells(positions)
@@ -99,10 +111,14 @@ class Inference:
                 gradient = kernels.pull_back(model.rows, cells[used], row[used], model.signs)
                 gradients.append(sparse.csr_array(gradient.reshape(1, -1)))
             variance, degrees = self.covariance.of_gradients(sparse.vstack(gradients, format="csr"))
-            if self.blends.cells.rank:
-                variance += coefficients**2 @ self.blends.cells.at(cells)
             variance[coefficients[:, self.covariance.between_parts(cells)].any(axis=1)] = np.inf
-        variance += _largest(value - coefficients @ rival.at(cells) for rival in self._rivals) ** 2
+        centre, blended = (
+            value if best is None else best / self._scale,
+            coefficients**2 * self._blended(cells),
+        )
+        variance += self._squared_gap(
+            value, centre, lambda model: coefficients @ model.at(cells), blended.sum(axis=1)
+        )
         value[unknown], variance[unknown] = np.nan, np.inf
         return Numbers(self._scale * value, self._scale * np.sqrt(variance), degrees)
 
@@ -114,12 +130,13 @@ class Inference:
         if len(kept):
             found = self.covariance.of_unit_rows(mode)
             blocks = found.variance[:, kept[:, None], kept]
-            diagonal(blocks)[:] += self.blends.entries[group.rows][:, kept]
+            foreseen, gap = self.blends.entries[group.rows][:, kept], np.zeros(())
             if self._rivals:
                 own = self.fitted.unit_factor(mode)[group.slices][:, kept]
                 others = (self._layout.unit_columns(rows)[group.rows] for rows in self._counterparts)
                 gap = _largest(own - other * np.sign((own * other).sum(axis=0)) for other in others)
                 blocks += gap[:, :, None] * gap[:, None, :]
+            diagonal(blocks)[:] += np.maximum(foreseen - gap**2, 0)
             covariance[np.ix_(group.slices, kept, kept)] = blocks
             degrees[np.ix_(group.slices, kept)] = found.degrees[:, kept]
         return Spread(covariance, degrees)

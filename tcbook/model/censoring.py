@@ -54,7 +54,7 @@ class Censoring(NamedTuple):
         doubts = np.minimum(doubts, noise)
         spread = np.sqrt(noise + doubts)
         depths = inside / spread
-        pulls = math.sqrt(2 / math.pi) / special.erfcx(np.maximum(-depths, -30) / math.sqrt(2))
+        pulls = inverse_mills_ratio(depths)
         bends, moves = pulls * (depths + pulls), self.sides * spread / (depths + pulls)
         shares = np.maximum(bends / (spread**2 - doubts * bends) * variance / weights, _LEAST_SHARE)
         precisions = shares * weights / variance
@@ -63,6 +63,11 @@ class Censoring(NamedTuple):
         offsets = 2 * special.log_ndtr(depths) + np.log(gains) + precisions * moves**2 / gains
         offsets += counts * (math.log(variance) - 1) + 1
         return self._replace(shares=shares, counts=counts, offsets=offsets), means + moves
+
+
+def inverse_mills_ratio(depths: Array) -> Array:
+    """Return the mean of a standard Gaussian, given that it exceeds minus the depth."""
+    return math.sqrt(2 / math.pi) / special.erfcx(np.maximum(-depths, -30) / math.sqrt(2))
 
 
 def drawn_past(limits: Array, sides: Array, means: Array, spreads: Array, chances: Array) -> Array:

@@ -29,3 +29,6 @@ class Model(NamedTuple):
 
     def at(self, cells: Array) -> Array:
         return kernels.evaluate(self.rows, cells, self.signs)
+
+    def times(self, factor: float, order: int) -> Model:
+        return Model(self.rows * factor ** (1 / order), self.signs)

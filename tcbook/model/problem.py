@@ -169,6 +169,11 @@ class Problem:
         sums = kernels.contract(table, self.cells, self.fibres, self.weights, mode, values, valued)
         return sums[self.layout.group(mode).rows]
 
+    def total_over(self, fitted: Array) -> float:
+        """Return the values' total over that of a fit, with every slice in the unit of its noise."""
+        scales = self.noise.at(self.cells) ** -0.5
+        return float(scales @ self.values / max(scales @ fitted, 1e-100))
+
     def free_parameters(self, rank: int) -> float:
         """Count what plain least squares fits. A row cannot use more parameters than it has cells."""
         return float(self.layout.parameters(rank) - np.maximum(rank - self.layout.counts, 0).sum())

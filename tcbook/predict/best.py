@@ -11,9 +11,9 @@ from tcbook.solve.fitted import Fitted, spread_out
 Array = np.ndarray
 
 
-def entries(single: Numbers, predictor: Predictor, positions: Array) -> Numbers:
-    values = predictor.values(positions)
-    errors, degrees = np.hypot(single.standard_error, values - single.value), single.degrees.copy()
+def entries(inference: Inference, predictor: Predictor, positions: Array) -> Numbers:
+    single = inference.entries(positions, values := predictor.values(positions))
+    _, errors, degrees = single
     if (empty := np.isnan(single.value)).any():
         errors[empty], degrees[empty] = _error_without_a_row(predictor, positions[empty]), np.inf
     return Numbers(values, errors, degrees)
@@ -24,9 +24,9 @@ def sums(inference: Inference, predictor: Predictor, coefficients: Array, positi
     used = coefficients.any(axis=0)
     coefficients, positions = coefficients[:, used], positions[used]
     values, empty = predictor.values(positions), (inference.fitted.layout.cells(positions) < 0).any(axis=1)
-    single, unknown = inference.sums(coefficients * ~empty, positions), np.isnan(values)
-    values[unknown] = 0
-    errors = np.hypot(single.standard_error, coefficients @ (values * ~empty) - single.value)
+    values[unknown := np.isnan(values)] = 0
+    single = inference.sums(coefficients * ~empty, positions, coefficients @ (values * ~empty))
+    errors = single.standard_error
     if (filled := empty & ~unknown).any():
         errors = np.hypot(
             errors, np.abs(coefficients[:, filled]) @ _error_without_a_row(predictor, positions[filled])

@@ -1,13 +1,11 @@
 """What the censored measurements would have read, had the instrument no limits."""
 
-import math
-
 import numpy as np
 from scipy import sparse, special
 
 from tcbook.data.cells import numbered
 from tcbook.data.measurements import Measurements
-from tcbook.model.censoring import drawn_past
+from tcbook.model.censoring import drawn_past, inverse_mills_ratio
 from tcbook.predict.single import SingleFit
 from tcbook.solve.solution import Solution
 
@@ -34,7 +32,7 @@ class Bounded:
 
     def expected(self, floor: float) -> Array:
         depths = self._sides * (self._means - self._limits) / self._spreads
-        pulls = math.sqrt(2 / math.pi) / special.erfcx(np.maximum(-depths, -30) / math.sqrt(2))
+        pulls = inverse_mills_ratio(depths)
         return self._changes(self._means + self._sides * self._spreads * pulls, floor)
 
     def drawn(self, single: SingleFit, count: int, rng: np.random.Generator, floor: float) -> Array:

@@ -115,8 +115,7 @@ def _member(solution: Solution, problem: Problem, power: float) -> Member:
     member = Member(solution.model.rows, power)
     if power == 1:
         return member
-    scales = problem.noise.at(problem.cells) ** -0.5
-    ratio = scales @ problem.values / max(scales @ member.at(problem.layout, problem.cells), 1e-100)
+    ratio = problem.total_over(member.at(problem.layout, problem.cells))
     return member._replace(rows=member.rows * ratio ** (power / problem.layout.order))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tcbook.data.measurements import Measurements
 from tcbook.data.observations import Observations
+from tcbook.model.cp import Model
 from tcbook.model.order import Order
 from tcbook.predict import members
 from tcbook.predict.average import Average, build_average
@@ -29,7 +30,6 @@ class Options(NamedTuple):
 
     ordered: tuple[int, ...] | None
     rank_is_given: bool
-    learn_noise: bool
     seed: int
 
 
@@ -37,12 +37,14 @@ class Plan(NamedTuple):
     """All that is learned for prediction, beyond the fit. No prediction is below ``floor``.
 
     An average ``of_noise`` only foresees correlated noise, so it is no better an estimate of the signal.
+    Without an average, the ``pooled`` model predicts if there is one. It mixes the fit with positive ones.
     """
 
     floor: float = -np.inf
     orders: tuple[Order, ...] = ()
     average: Average | None = None
     of_noise: bool = False
+    pooled: Model | None = None
 
 
 def orderable_modes(observations: Observations) -> list[int]:
@@ -86,9 +88,11 @@ def make_plan(single: SingleFit, measurements: Measurements, options: Options) -
     # With more cells for each parameter, the fit's own variance is under a tenth of the noise's.
     unsure = len(problem.values) < 10 * problem.layout.parameters(solution.rank)
     gains = (each.has_empty or unsure or each.residuals_are_smooth for each in modes)
-    if not (misfit or any(gains)):
-        return Plan(floor, orders)
-    problems = members.Problems(solution, orders, reweight=options.learn_noise)
+    pooled = None if options.rank_is_given else single.pooled
+    # Components that fade into such noise are what the pooled model holds.
+    if not (any(gains) or (misfit and (modes or not pooled))):
+        return Plan(floor, orders, pooled=pooled)
+    problems = members.Problems(solution, orders, reweight=measurements.screened)
     of_noise = not options.rank_is_given and single.leaves_only_noise
     average = build_average(
         solution,
@@ -97,14 +101,15 @@ def make_plan(single: SingleFit, measurements: Measurements, options: Options) -
         np.random.default_rng(options.seed),
         contest=not misfit or solution.rank <= _CHEAP_RANK,
     )
-    return Plan(floor, orders, average, of_noise)
+    return Plan(floor, orders, average, of_noise, None if average else pooled)
 
 
 class Predictor:
     """Every method takes positions, and leaves unknown the cells of an empty slice that no order fills."""
 
     def __init__(self, single: SingleFit, plan: Plan) -> None:
-        self.plan, self.source = plan, plan.average or single
+        self.plan = plan
+        self.source = plan.average or (single.centred_on(plan.pooled) if plan.pooled else single)
         self._problem = self.source.problem
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tcbook.model.correlation import Correlation
+from tcbook.model.cp import Model
 from tcbook.model.holes import Holes
 from tcbook.model.noise import Noise
 from tcbook.model.order import Order
@@ -21,12 +22,14 @@ _CARRIED_IN_FORMAT_2 = ((0.6, 0.8), (0.95, 0.4))  # along every ordered mode
 
 
 def to_arrays(plan: Plan) -> dict[str, Any]:
-    floor, orders, average, of_noise = plan
+    floor, orders, average, of_noise, pooled = plan
     settings: dict[str, Any] = {
         "never_negative": floor == 0,
         "orders": [(each.mode, each.likeness, each.period, each.period_likeness) for each in orders],
     }
     arrays: dict[str, Any] = {f"order_{each.mode}": np.array([each.slices, each.places]) for each in orders}
+    if pooled is not None:
+        arrays |= {"pooled_rows": pooled.rows, "pooled_signs": pooled.signs}
     if average is not None:
         settings["powers"] = [member.power for member in average.members]
         settings["carried"], settings["of_noise"] = average.carried, of_noise
@@ -50,6 +53,11 @@ def from_arrays(arrays: dict[str, np.ndarray], single: Solution) -> Plan:
             raise ValueError("An order does not match its mode.")
         orders.append(Order(mode, slices.astype(int), places, *likenesses))
     plan = Plan(0.0 if settings["never_negative"] else -np.inf, tuple(orders))
+    if "pooled_rows" in arrays:
+        pooled = Model(arrays["pooled_rows"], arrays["pooled_signs"])
+        if pooled.rows.shape != (single.problem.layout.size, pooled.rank):
+            raise ValueError("The pooled fit does not match the observations.")
+        return plan._replace(pooled=pooled)
     if "powers" not in settings:
         return plan
     problem = replace(single.problem, censoring=None).with_orders(plan.orders)

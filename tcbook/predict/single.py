@@ -1,17 +1,22 @@
 """Predictions from one fit, with the errors that it makes on cells that are left out of it."""
 
-from functools import cached_property
+import copy
+from functools import cached_property, reduce
 
 import numpy as np
 
 from tcbook import kernels
+from tcbook.model.cp import Model
 from tcbook.model.holes import Fold, Holes
 from tcbook.model.problem import Problem
 from tcbook.predict.forecast import Forecast, Held
+from tcbook.select.correlated import Correlations
 from tcbook.select.holdout import FOLDS, each_cell_once, folds_like, refit, uncertainty
+from tcbook.select.positive import positive_fits
 from tcbook.select.rivals import is_all_but_noise
 from tcbook.solve.fitted import Fitted, spread_out
 from tcbook.solve.noise_estimate import NoiseEstimate, estimate_noise
+from tcbook.solve.solution import Solution
 
 Array = np.ndarray
 _ENOUGH_CELLS = 100_000  # fixes a coverage to a thousandth
@@ -20,6 +25,13 @@ _ENOUGH_CELLS = 100_000  # fixes a coverage to a thousandth
 class SingleFit:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self._solution, self.rank = fitted, fitted.solution, fitted.solution.rank
+        self._model = fitted.solution.model
+
+    def centred_on(self, model: Model) -> "SingleFit":
+        """Predict from a better model, and keep this fit's errors as a bound on its own."""
+        other = copy.copy(self)
+        other._model = model
+        return other
 
     @property
     def problem(self) -> Problem:
@@ -27,18 +39,36 @@ class SingleFit:
 
     @cached_property
     def leaves_only_noise(self) -> bool:
-        return is_all_but_noise(self._solution)
+        return is_all_but_noise(self._solution) and not self.pooled
 
     @cached_property
     def estimate(self) -> NoiseEstimate:
         return estimate_noise(self._solution)
 
     @cached_property
+    def positive_rivals(self) -> list[Model]:
+        return positive_fits(self._solution, 2, np.random.default_rng(0))
+
+    @cached_property
+    def pooled(self) -> Model | None:
+        """The mean of the positive rivals and this fit, unless it leaves correlated noise to foresee."""
+        if not (others := self.positive_rivals):
+            return None
+        solution, problem, order = self._solution, self.problem, self.problem.layout.order
+        mean = reduce(Model.join, others).times(1 / len(others), order)
+        squares = solution.residuals**2 - (problem.values - mean.at(problem.cells)) ** 2
+        behind = max(squares @ self.estimate.noise.weights / self.estimate.variance, 0)
+        share = solution.parameters / (solution.parameters + behind) / 2
+        pooled = solution.model.times(share, order).join(mean.times(1 - share, order))
+        correlated = problem.noise.correlation and Correlations(problem).of(Solution.at(problem, pooled))[0]
+        return None if correlated else pooled
+
+    @cached_property
     def holes(self) -> Holes:
         return Holes(self.problem)
 
     def values(self, cells: Array) -> Array:
-        return self._solution.model.at(cells)
+        return self._model.at(cells)
 
     def forecast(self, cells: Array, shapes: Array | None = None) -> Forecast:
         shapes = self.holes.shapes(cells) if shapes is None else shapes

@@ -42,12 +42,10 @@ def rivals(fitted: Fitted) -> list[Model]:
 
 def _matched_to_the_total(solution: Solution) -> list[Model]:
     """Weights that follow the mean can leave a fit short of the data's own total, which has no such bias."""
-    problem, (rows, signs) = solution.completed, solution.model
+    problem = solution.completed
     if not problem.noise.growth or problem.values.min() < 0:
         return []
-    scales = problem.noise.at(problem.cells) ** -0.5
-    ratio = scales @ problem.values / max(scales @ solution.fitted, 1e-100)
-    return [Model(rows * ratio ** (1 / problem.layout.order), signs)]
+    return [solution.model.times(problem.total_over(solution.fitted), problem.layout.order)]
 
 
 def leaves_structure(fitted: Fitted, *, rank_is_given: bool) -> bool:

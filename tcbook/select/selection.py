@@ -11,7 +11,14 @@ from tcbook.model.cp import Model
 from tcbook.model.problem import Problem
 from tcbook.select import connectivity, jumps, misfit
 from tcbook.select.correlated import Correlations
-from tcbook.select.search import RankCurve, Search, drop_weakest, is_beyond_doubt, spikes, under_ridge
+from tcbook.select.positive import from_positive_start
+from tcbook.select.search import (
+    RankCurve,
+    Search,
+    drop_weakest,
+    is_beyond_doubt,
+    under_ridge,
+)
 from tcbook.select.weighting import settled
 from tcbook.solve import starts
 from tcbook.solve.solution import Solution
@@ -50,7 +57,7 @@ def select(
     if search.gave_up:
         return Selected(best, None, finished=False)
     if reweight and not rank:
-        best = misfit.without_lone_spikes(_among_rare_events(best, rng))
+        best = misfit.without_lone_spikes(best)
     correlations = Correlations(problem, ordered) if learn_noise else None
     if correlations and not rank:
         progress.stage("Telling components from noise")
@@ -62,24 +69,11 @@ def select(
         progress.stage("Checking for misfit")
         best = misfit.with_milder_weights(best, rank_is_given=bool(rank)) if reweight else best
         best = misfit.with_stronger_prior(best) if ridge is None else best
+    if reweight and not rank:
+        best = from_positive_start(best, rng)
     progress.stage("Converging")
     best = _converged(best if ridge is None else under_ridge(best, ridge, rank or 0, rng))
     return Selected(correlations.noted(best) if correlations else best, None if rank else search.curve(best))
-
-
-def _among_rare_events(best: Solution, rng: np.random.Generator) -> Solution:
-    """Among zeros, a few events can pay for a component. If they do, start again from slice means."""
-    problem = best.problem.evenly_weighted()
-    if (
-        2 * np.count_nonzero(problem.values) > len(problem.values)
-        or problem.values.min() < 0
-        or (spiky := spikes(best)).sum() <= best.exact
-    ):
-        return best
-    start = Solution.at(problem, starts.slice_means(problem))
-    most = min(int(np.sum(~spiky)), int(np.sum(problem.values > 0)) // problem.layout.parameters(1))
-    found = Search(None, rng, reweight=True, most=max(most, 1)).run(start)
-    return solve(found.select(~spikes(found)).on(problem), rough=True) if spikes(found).any() else found
 
 
 def _on_all_cells(best: Solution, problem: Problem, reweight: bool) -> Solution:

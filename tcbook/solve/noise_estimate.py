@@ -42,15 +42,11 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
     layout, cells, replicates = problem.layout, problem.cells, problem.replicates
     if problem.noise.known:
         return NoiseEstimate(problem.noise, solution.variance, 1 / replicates.counts if replicates else 1.0)
-    # A cell that the fit follows closely says little about the noise.
-    information = 1 / (1 + left_out.uncertainty * problem.noise.weights)
     squares = np.maximum(left_out.residuals * solution.errors, ROUNDING_VARIANCE)
-    # A cell's own value is taken out of its mean, to first order. Left in, it would pull all totals down.
-    means = solution.fitted - solution.errors * (1 - information)
-    beliefs = means, solution.variance * left_out.uncertainty * information
-    # A slice of zeros is fitted exactly, and would take all the weight. It gets a typical level.
-    if not (filled := layout.totals(cells, np.abs(problem.values)) > 0).all() and filled.any():
-        information = information * filled[cells].all(axis=1)
+    information, beliefs = _information(solution), means_without_own(solution)
+    # A constant slice can be fitted exactly, and would take all the weight. It gets a typical level.
+    if not (varied := _varied_rows(problem)).all() and (telling := varied[cells].all(axis=1)).any():
+        information = information * telling
     if not solution.exact:
         squares += _unseen(problem)
     dilution: Array | float = 1.0
@@ -72,6 +68,24 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
     variance = float(np.average(squares / noise.variances(layout, cells, *beliefs), weights=information))
     noise = noise._replace(weights=noise.weights / dilution)
     return NoiseEstimate(noise, variance, dilution, sizes if noise.growth else np.ones(1))
+
+
+def _information(solution: Solution) -> Array:
+    """A cell that the fit follows closely says little about the noise."""
+    return 1 / (1 + solution.left_out.uncertainty * solution.problem.noise.weights)
+
+
+def means_without_own(solution: Solution) -> tuple[Array, Array]:
+    """Return each cell's mean and its variance. Its own value is taken out, or it would pull totals down."""
+    information = _information(solution)
+    doubts = solution.variance * solution.left_out.uncertainty * information
+    return solution.fitted - solution.errors * (1 - information), doubts
+
+
+def _varied_rows(problem: Problem) -> Array:
+    layout, values = problem.layout, problem.values
+    totals, squares = (layout.totals(problem.cells, each) for each in (values, values**2))
+    return (squares * layout.counts > (1 + 1e-12) * totals**2) | ((layout.counts == 1) & (squares > 0))
 
 
 def _unseen(problem: Problem) -> Array | float:

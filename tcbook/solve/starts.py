@@ -42,13 +42,6 @@ def random_components(problem: Problem, residuals: Array, count: int, rng: np.ra
     return _signed(problem, rows, size * layout.strengths(rows) * rng.choice([-1.0, 1.0], count))
 
 
-def slice_means(problem: Problem) -> Model:
-    """Return one component from the slices' means, drawn halfway to the positive mean of all."""
-    layout, mean = problem.layout, problem.values.mean()
-    ratios = layout.totals(problem.cells, problem.values) / np.maximum(layout.counts, 1) / mean
-    return Model((1 + ratios[:, None]) / 2 * mean ** (1 / layout.order), np.ones(1))
-
-
 def made_nonnegative(layout: Layout, model: Model) -> Model:
     """Keep the larger part of each column, positive or negative, as its positive part."""
     flips = np.where(layout.by_group(model.rows * np.abs(model.rows)) < 0, -1.0, 1.0)
