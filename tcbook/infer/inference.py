@@ -81,7 +81,9 @@ class Inference:
         self, own: Array, centre: Array, answer: Callable[[Model], Array], foreseen: Array
     ) -> Array:
         """Return that to the farthest rival, or the one ``foreseen`` to rivals that the noise hides."""
-        squares = ((centre - each) ** 2 for each in chain([own], map(answer, self._rivals)))
+        squares = (
+            (centre - each) ** 2 for each in chain([self.solution.shortfall * own], map(answer, self._rivals))
+        )
         return reduce(np.maximum, squares, foreseen)
 
     def undetermined(self, positions: Array) -> Array:
@@ -148,7 +150,8 @@ class Inference:
             found, sizes = self.covariance.of_log_strengths(), np.abs(value[kept])
             # Averaging over a column's doubtful direction shortens it. Its expected length counts as a rival.
             rows, spreads = self.solution.model.rows, diagonal(self.solution.spreads)
-            others = [np.sqrt(rows**2 + spreads)[:, kept], *self._counterparts]
+            matched = self.solution.model.times(self.solution.shortfall, self._layout.order).rows
+            others = [np.sqrt(rows**2 + spreads)[:, kept], matched[:, kept], *self._counterparts]
             gap = _largest(sizes - self._scale * self._layout.strengths(other) for other in others)
             error[kept], degrees[kept] = (
                 np.hypot(sizes * np.sqrt((found.variance + self.blends.weights)[kept]), gap),

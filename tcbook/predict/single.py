@@ -58,8 +58,8 @@ class SingleFit:
         mean = reduce(Model.join, others).times(1 / len(others), order)
         squares = solution.residuals**2 - (problem.values - mean.at(problem.cells)) ** 2
         behind = max(squares @ self.estimate.noise.weights / self.estimate.variance, 0)
-        share = solution.parameters / (solution.parameters + behind) / 2
-        pooled = solution.model.times(share, order).join(mean.times(1 - share, order))
+        share = solution.parameters / (solution.parameters + behind) / 3
+        pooled = solution.model.times(share * solution.shortfall, order).join(mean.times(1 - share, order))
         correlated = problem.noise.correlation and Correlations(problem).of(Solution.at(problem, pooled))[0]
         return None if correlated else pooled
 

@@ -7,7 +7,7 @@ gamma priors finds them all the same.
 import numpy as np
 
 from tcbook.model.cp import Model
-from tcbook.model.growth import Growth
+from tcbook.model.growth import Growth, may_grow
 from tcbook.model.problem import Problem
 from tcbook.select.search import Search, spikes
 from tcbook.select.weighting import settled
@@ -30,11 +30,13 @@ def positive_fits(solution: Solution, count: int, rng: np.random.Generator) -> l
         return []
     estimate = estimate_noise(solution)
     weights = estimate.noise.weights / estimate.variance
-    exposures = weights * Growth((0.0,)).sizes(*means_without_own(solution))
-    if exposures @ problem.values > _MANY_EVENTS * problem.layout.size:
+    exposures = weights * (sizes := Growth((0.0,)).sizes(*means_without_own(solution)))
+    if (events := exposures @ problem.values) > _MANY_EVENTS * problem.layout.size:
         return []
-    if _is_rare(problem):  # too few events to learn how their size varies
-        exposures[:] = exposures @ problem.values / problem.values.sum()
+    # Errors that grow no faster than those of counts give all cells one exposure, which is learned better.
+    even = 1 / (estimate.noise.at(problem.cells) * estimate.dilution)
+    if _is_rare(problem) or not may_grow(sizes, even * solution.errors**2 / sizes):
+        exposures = even * events / (even @ problem.values)
     fits = [fit_positive(problem, exposures, max(solution.rank, _SPARE) + _SPARE, rng) for _ in range(count)]
     # Fits that differ only in how they shrink are apart by about a variance for each parameter.
     most = weights @ solution.residuals**2 + solution.parameters / 2

@@ -37,15 +37,7 @@ def rivals(fitted: Fitted) -> list[Model]:
     ).rank == solution.rank:
         most = current.score + _AS_GOOD
         found += [other for flip in flips if (other := jumps.flipped(current, flip)).score < most]
-    return [each.model for each in found] + _matched_to_the_total(solution)
-
-
-def _matched_to_the_total(solution: Solution) -> list[Model]:
-    """Weights that follow the mean can leave a fit short of the data's own total, which has no such bias."""
-    problem = solution.completed
-    if not problem.noise.growth or problem.values.min() < 0:
-        return []
-    return [solution.model.times(problem.total_over(solution.fitted), problem.layout.order)]
+    return [each.model for each in found]
 
 
 def leaves_structure(fitted: Fitted, *, rank_is_given: bool) -> bool:

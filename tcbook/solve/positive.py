@@ -15,7 +15,8 @@ from tcbook.model.cp import Model
 from tcbook.model.problem import Problem
 
 Array = np.ndarray
-_SWEEPS = 150
+_SWEEPS = 120
+_MOMENTUM = 0.85
 _FREE_SWEEPS = 20  # before the components have parted, the prior would learn that all rows are alike
 
 
@@ -26,9 +27,14 @@ def fit_positive(problem: Problem, exposures: Array, rank: int, rng: np.random.G
     eventful, events = cells[problem.values > 0], (exposures * problem.values)[problem.values > 0]
     means = rng.gamma(5, size=(layout.size, rank))
     means *= (events.sum() / (exposures @ kernels.evaluate(means, cells))) ** (1 / layout.order)
-    typical, prior_shapes = means.copy(), np.ones(len(layout.groups))
+    last, typical, prior_shapes = means, means.copy(), np.ones(len(layout.groups))
     for sweep in range(_SWEEPS):
         progress.tick()
+        if sweep > _FREE_SWEEPS:  # momentum, as surplus components fade slowly
+            pace = np.clip(means / last, 0.5, 2) ** _MOMENTUM
+            last, means, typical = means, means * pace, typical * pace
+        else:
+            last = means.copy()
         for number, group in enumerate(layout.groups):
             # The components share each event out by their geometric means.
             rates = events / (kernels.evaluate(typical, eventful) + 1e-300)

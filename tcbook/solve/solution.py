@@ -111,6 +111,12 @@ class Solution:
         """The weighted sum of squared residuals."""
         return float(np.einsum("n,n,n->", self.problem.weights, self.residuals, self.residuals))
 
+    @cached_property
+    def shortfall(self) -> float:
+        """The data's total over the fit's, if weights that follow the mean can have left the fit short."""
+        biased = self.problem.noise.growth and self.rank and self.completed.values.min() >= 0
+        return self.completed.total_over(self.fitted) if biased else 1.0
+
     @property
     def spare_cells(self) -> float:
         """The residuals' degrees of freedom, kept off zero for a start with too many components."""
