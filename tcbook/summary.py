@@ -15,7 +15,7 @@ from tcbook.infer.inference import Inference
 from tcbook.predict import noise_report
 from tcbook.predict.predictor import Predictor
 from tcbook.predict.report import Errors, held_out_errors
-from tcbook.select import rivals, search
+from tcbook.select import search, structure
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
@@ -174,7 +174,7 @@ def _about_the_fit(inference: Inference, left_out_error: float) -> Iterator[str]
         )
     if not inference.covariance.is_reliable:
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
-    has_structure, higher = rivals.further_components(solution)
+    has_structure, higher = structure.further_components(solution)
     if has_structure:
         yield (
             "The residuals still have low-rank structure. Confidence intervals leave that misfit out, and "

@@ -17,7 +17,7 @@ from tcbook.predict.calibration import Calibration
 from tcbook.predict.draws import draw_scores
 from tcbook.predict.ordering import Slices
 from tcbook.predict.single import SingleFit
-from tcbook.select.rivals import leaves_structure
+from tcbook.select.structure import leaves_structure
 from tcbook.solve.fitted import spread_out
 from tcbook.solve.solution import Solution
 

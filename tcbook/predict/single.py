@@ -13,7 +13,7 @@ from tcbook.predict.forecast import Forecast, Held
 from tcbook.select.correlated import Correlations
 from tcbook.select.holdout import FOLDS, each_cell_once, folds_like, refit, uncertainty
 from tcbook.select.positive import positive_fits
-from tcbook.select.rivals import is_all_but_noise
+from tcbook.select.structure import is_all_but_noise
 from tcbook.solve.fitted import Fitted, spread_out
 from tcbook.solve.noise_estimate import NoiseEstimate, estimate_noise
 from tcbook.solve.solution import Solution
