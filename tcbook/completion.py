@@ -20,6 +20,7 @@ from tcbook.data.observations import MAX_CELLS
 from tcbook.diagnostics import Outliers, Projection, Residuals, Slices, residuals_of
 from tcbook.estimate import Estimate, Prediction, check_confidence_level
 from tcbook.infer import projection
+from tcbook.infer.factors import FactorInference
 from tcbook.infer.inference import Inference, Numbers
 from tcbook.infer.slices import SliceScales
 from tcbook.predict import best
@@ -27,7 +28,8 @@ from tcbook.predict.bounded import Bounded
 from tcbook.predict.predictor import Options, Plan, Predictor, make_plan
 from tcbook.predict.single import SingleFit
 from tcbook.progress import showing
-from tcbook.select import connectivity, rivals
+from tcbook.select import connectivity
+from tcbook.select.rivals import Rivals
 from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.normal_equations import diagonal
@@ -78,14 +80,17 @@ class Completion:
         )
         self.rank, self.converged = fitted.rank, fitted.converged
         self._fitted, self._labels, self._progress = fitted, self.observations.labels, progress
-        self._plan, self._single = plan, SingleFit(fitted)
+        self._rivals = Rivals(fitted, measurements, rank_is_given=rank_curve is None, shown=progress)
+        self._plan, self._single = plan, SingleFit(fitted, self._rivals)
 
     @cached_property
     def _inference(self) -> Inference:
-        with showing("Standard errors", self._progress):
-            return Inference(
-                self._fitted, rivals.rivals(self._fitted) + self._single.positive_rivals, self._parts
-            )
+        with showing("Looking for rivals", self._progress):
+            return Inference(self._fitted, self._rivals, self._parts)
+
+    @cached_property
+    def _factors(self) -> FactorInference:
+        return FactorInference(self._inference)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -110,7 +115,7 @@ class Completion:
     def _summary(self) -> Summary:
         inference, predictor = self._inference, self._predictor
         with showing("Checking the fit", self._progress):
-            return summarize(self._measurements, inference, predictor, self.rank_curve)
+            return summarize(self._measurements, inference, self._factors, predictor, self.rank_curve)
 
     def _undetermined(self, positions: Array) -> Array:
         """Mark the cells that a single fit leaves free, or that lie between the parts of an averaged one."""
@@ -128,7 +133,8 @@ class Completion:
 
     def _estimate(self, numbers: Numbers, axes: Axes, *, signed: bool = False) -> Estimate:
         minimum = -np.inf if signed else self._fitted.minimum
-        return Estimate(*(array.reshape(axes.shape) for array in numbers), axes=axes, minimum=minimum)
+        value, error, degrees, bias = (None if each is None else each.reshape(axes.shape) for each in numbers)
+        return Estimate(value, error, degrees, bias=bias, axes=axes, minimum=minimum)
 
     def _locate(self, index: Any) -> tuple[Array, Axes]:
         positions = self.observations.positions(index)
@@ -150,8 +156,10 @@ class Completion:
         """
         positions, axes = self._locate(index)
         if self._has_better_cells:
-            return self._estimate(best.entries(self._inference, self._predictor, positions), axes)
-        return self._estimate(self._inference.entries(positions), axes)
+            numbers = best.entries(self._inference, self._predictor, positions)
+        else:
+            numbers = self._inference.entries(positions)
+        return self._estimate(numbers, axes, signed=self._rivals.bound_is_wrong)
 
     def factor(self, mode: Hashable) -> Estimate:
         """Estimate a mode's (size, rank) factor, with columns of length 1.
@@ -166,7 +174,7 @@ class Completion:
         array([1., 1.])
         """
         number = self.observations.mode_number(mode)
-        covariance, degrees = self._inference.row_spread(number)
+        covariance, degrees = self._factors.row_spread(number)
         numbers = Numbers(self._fitted.unit_factor(number), np.sqrt(diagonal(covariance)), degrees)
         return self._estimate(numbers, self._labels.for_factor(number, self.rank))
 
@@ -182,7 +190,7 @@ class Completion:
         """
         number = self.observations.mode_number(mode)
         axes = self._labels.for_row_covariance(number, self.rank)
-        return axes.wrap(self._inference.row_spread(number).variance)
+        return axes.wrap(self._factors.row_spread(number).variance)
 
     def weights(self) -> Estimate:
         """Estimate the size of each component, largest first.
@@ -195,7 +203,7 @@ class Completion:
         >>> bool(first > second > 0)
         True
         """
-        return self._estimate(self._inference.weights(), self._labels.for_components(self.rank))
+        return self._estimate(self._factors.weights(), self._labels.for_components(self.rank))
 
     def linear(self, coefficients: ArrayLike, index: Any = None) -> Estimate:
         """Estimate ``sum(coefficients * cells)``, such as a mean, a total or a contrast.
@@ -317,9 +325,11 @@ class Completion:
         number = self.observations.mode_number(mode)
         observations = containers.new_slices(new_data, self.observations, number)
         new = self._measurements.for_new_slices(observations, number, censored)
-        numbers, slices = projection.project(self._inference, new, number)
+        numbers, slices = projection.project(self._inference, self._factors, new, number)
         labels = observations.labels
-        rows = Projection(*numbers, axes=labels.for_factor(number, self.rank), minimum=self._fitted.minimum)
+        rows = Projection(
+            *numbers[:3], axes=labels.for_factor(number, self.rank), minimum=self._fitted.minimum
+        )
         rows.slices = Slices.on(labels.for_slices(number), slices)
         return rows
 

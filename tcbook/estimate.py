@@ -100,6 +100,13 @@ def student_quantile(degrees_of_freedom: NDArray, tail: float) -> NDArray:
     return np.exp(place, out=place)
 
 
+def _past_a_bias(margin: NDArray, bias: NDArray, tail: float) -> NDArray:
+    """Return the half-width that holds a Gaussian error plus a bias, given the one that holds the error."""
+    spread, knots = margin / -special.ndtri(tail) + 1e-300, np.linspace(0, 6, 121)
+    beyond = np.sqrt(special.chndtrix(1 - 2 * tail, 1, knots**2)) - knots
+    return bias + spread * np.interp(bias / spread, knots, beyond)
+
+
 class Estimate:
     """Estimated values with their standard errors.
 
@@ -110,6 +117,9 @@ class Estimate:
         data do not determine that entry.
     degrees_of_freedom : array_like, optional
         Of each standard error; at least 1. Infinite gives normal intervals.
+    bias : array_like, optional
+        The size of a known gap, whose square is part of the squared standard error. An interval reaches just
+        far enough past such a gap, and so is shorter than the standard error suggests.
     axes : Axes, optional
         The names and labels of the dimensions.
     minimum : float, optional
@@ -128,6 +138,7 @@ class Estimate:
         standard_error: ArrayLike,
         degrees_of_freedom: ArrayLike = np.inf,
         *,
+        bias: ArrayLike | None = None,
         axes: Axes | None = None,
         minimum: float = -np.inf,
     ) -> None:
@@ -141,7 +152,7 @@ class Estimate:
         if axes is None:
             names = [f"axis_{axis}" for axis in range(len(shape))]
             axes = Labels.unlabelled(shape, names).for_cells(None)
-        self._axes = axes
+        self._axes, self._bias = axes, None if bias is None else np.asarray(bias, dtype=float)
         self._minimum = minimum
 
     @property
@@ -211,6 +222,10 @@ class Estimate:
         quantile = student_quantile(np.fmax(self._degrees, 1.0), tail)
         with np.errstate(invalid="ignore"):
             margin = quantile * self._standard_error
+            if self._bias is not None:
+                margin = _past_a_bias(
+                    quantile * np.sqrt(self._standard_error**2 - self._bias**2), self._bias, tail
+                )
             low = np.asarray(self._value - margin)
             high = np.asarray(self._value + margin)
         np.maximum(low, self._minimum, out=low)

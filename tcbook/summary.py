@@ -11,6 +11,7 @@ import numpy as np
 from tcbook.data.measurements import Measurements
 from tcbook.data.observations import Observations
 from tcbook.data.spacing import spacing
+from tcbook.infer.factors import FactorInference
 from tcbook.infer.inference import Inference
 from tcbook.predict import noise_report
 from tcbook.predict.predictor import Predictor
@@ -66,7 +67,11 @@ class Summary:
 
 
 def summarize(
-    measurements: Measurements, inference: Inference, predictor: Predictor, curve: search.RankCurve | None
+    measurements: Measurements,
+    inference: Inference,
+    factors: FactorInference,
+    predictor: Predictor,
+    curve: search.RankCurve | None,
 ) -> Summary:
     observations, solution = measurements.observations, inference.solution
     problem, scale = solution.problem, solution.problem.scale
@@ -94,7 +99,7 @@ def summarize(
         facts["worst-fitting slices"] = _worst_slices(observations, inference)
     cautions = [
         *noise_report.cautions(measurements),
-        *_about_the_fit(inference, errors["cells"].ours),
+        *_about_the_fit(inference, factors, errors["cells"].ours),
         *_about_the_search(inference, curve),
         *_about_the_holes(observations, inference, predictor),
         *_about_the_dates(observations),
@@ -151,7 +156,7 @@ def _worst_slices(observations: Observations, inference: Inference) -> str:
     )
 
 
-def _about_the_fit(inference: Inference, left_out_error: float) -> Iterator[str]:
+def _about_the_fit(inference: Inference, factors: FactorInference, left_out_error: float) -> Iterator[str]:
     solution, supported = inference.solution, len(inference.supported)
     problem = solution.problem
     if not solution.converged:
@@ -174,11 +179,18 @@ def _about_the_fit(inference: Inference, left_out_error: float) -> Iterator[str]
         )
     if not inference.covariance.is_reliable:
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
+    if inference.rivals.bound_is_wrong:
+        yield (
+            "nonnegative=True fits clearly worse than free factors do, as when the signal is partly negative. "
+            "The intervals of cells allow for that. Check the baseline, or drop the option."
+        )
     has_structure, higher = structure.further_components(solution)
     if has_structure:
+        yield "The residuals still have low-rank structure. The intervals of cells allow for that misfit."
+    if factors.replicated is not None and factors.replicated < solution.rank:
         yield (
-            "The residuals still have low-rank structure. Confidence intervals leave that misfit out, and "
-            "another rng may find other factors that fit about as well. Prediction intervals allow for both."
+            f"{factors.replicated} of the {solution.rank} components replicate in random halves of the cells, and "
+            "the others have wide intervals. To choose a rank for interpreting, use compare_ranks."
         )
     if higher:
         yield f"A higher rank predicts left-out data better. Try {higher}."

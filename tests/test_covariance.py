@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 
 import tcbook
 from tcbook.infer.covariance import Covariance
+from tcbook.infer.inverses import ExactInverse, StructuredInverse
 from tcbook.simulate import Design
 
 DESIGNS = [
@@ -156,7 +157,7 @@ def structured_over_exact(observations, rank=3):
     )
 
     def variances(exact):
-        covariance = Covariance(solution, exact=exact)
+        covariance = Covariance(solution, method=ExactInverse if exact else StructuredInverse)
         rows = [np.einsum("iaa->ia", covariance.of_unit_rows(mode).variance).ravel() for mode in range(3)]
         return covariance.of_cells(cells).variance, np.concatenate(rows)
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import tcbook
 from tcbook.infer.covariance import Covariance
+from tcbook.infer.inverses import StructuredInverse
 from tcbook.simulate import Design, covers
 
 SHAPE = (24, 20, 16)
@@ -71,7 +72,7 @@ def test_blocks_that_nothing_links_are_unknown_between_and_known_within():
     assert np.isinf(fit.factor(0).standard_error).all()
     assert "link some parts" in " ".join(fit.summary().cautions)
     cells = fit._fitted.solution.problem.layout.cells(np.argwhere(np.ones(SHAPE)))
-    structured = Covariance(fit._fitted.solution, exact=False)
+    structured = Covariance(fit._fitted.solution, method=StructuredInverse)
     assert (structured.undetermined(cells) == ~within.ravel()).all()
 
 

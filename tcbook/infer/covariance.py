@@ -48,11 +48,10 @@ class Covariance:
     share of the diagonal, and adds a term of its own.
     """
 
-    def __init__(self, solution: Solution, parts: Array | None = None, *, exact: bool | None = None) -> None:
+    def __init__(self, solution: Solution, parts: Array | None = None, *, method: type | None = None) -> None:
         self._solution = solution
         problem, model, layout = solution.problem, solution.model, solution.problem.layout
-        exact = prefers_exact(solution) if exact is None else exact
-        inverse = ExactInverse(solution) if exact else StructuredInverse(solution)
+        inverse = (method or (ExactInverse if prefers_exact(solution) else StructuredInverse))(solution)
         self.is_reliable = inverse.is_reliable
         leverages = inverse.leverages()
         squares = corrected_squares(solution.residuals, problem.weights, leverages, solution.variance)

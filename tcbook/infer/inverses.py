@@ -24,8 +24,8 @@ def prefers_exact(solution: Solution) -> bool:
     problem, rank = solution.problem, solution.rank
     size, kept = normal.dense_shape(problem.layout, rank)
     structure_suits = len(problem.values) >= 50 * size and len(problem.layout.groups) * rank**2 <= kept / 8
-    if kept <= 500 and size * kept <= normal.MOST_DENSE_ENTRIES:
-        return True
+    if size * kept <= normal.MOST_DENSE_ENTRIES:
+        return kept <= 500 or not structure_suits
     return not structure_suits and size <= LARGEST_DENSE
 
 
@@ -79,6 +79,27 @@ class ExactInverse:
         left = basis @ ((middle + middle.T) / 2)
         left[:split] += 2 * (self._blocks[:first] @ head.reshape(shape)).reshape(split, kept)
         return Form(self._blocks @ blocks @ self._blocks, left, basis)
+
+
+class BlockInverse:
+    """The row blocks alone. That counts twice what several rows could each take up, so cells get somewhat more."""
+
+    is_reliable, may_be_singular = True, False
+
+    def __init__(self, solution: Solution) -> None:
+        self._solution, self._nothing = solution, np.zeros((solution.model.rows.size, 1))
+
+    def form(self) -> Form:
+        return Form(self._solution.inverse_blocks, self._nothing, self._nothing)
+
+    def leverages(self) -> Array:
+        odds = self._solution.left_out.uncertainty * self._solution.problem.weights
+        return odds / (1 + odds)
+
+    def sandwich(self, weights: Array, bias: Array) -> Form:
+        (rows, signs), inverse = self._solution.model, self._solution.inverse_blocks
+        blocks = kernels.row_blocks(rows, self._solution.problem.cells, weights, signs) + bias
+        return Form(inverse @ blocks @ inverse, self._nothing, self._nothing)
 
 
 class StructuredInverse:

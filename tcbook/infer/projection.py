@@ -9,6 +9,7 @@ from tcbook import kernels
 from tcbook.data.measurements import Measurements
 from tcbook.infer.correlated import forces
 from tcbook.infer.covariance import corrected_squares, row_degrees
+from tcbook.infer.factors import FactorInference
 from tcbook.infer.inference import Inference, Numbers
 from tcbook.infer.new_rows import NewRows
 from tcbook.infer.slices import SliceNumbers, SliceScales
@@ -21,7 +22,9 @@ from tcbook.solve.solution import Solution
 Array = np.ndarray
 
 
-def project(inference: Inference, new: Measurements, mode: int) -> tuple[Numbers, SliceNumbers]:
+def project(
+    inference: Inference, factors: FactorInference, new: Measurements, mode: int
+) -> tuple[Numbers, SliceNumbers]:
     """Return the rows on the scale of the unit factor, and how well each slice fits."""
     solution, count = inference.solution, new.observations.shape[mode]
     (rows, signs), rank, group = solution.model, solution.rank, solution.problem.layout.group(mode)
@@ -62,7 +65,7 @@ def project(inference: Inference, new: Measurements, mode: int) -> tuple[Numbers
     lengths = np.sqrt(normal.jitter(blocks))
     sizes = np.linalg.eigvalsh(blocks / (lengths[:, :, None] * lengths[:, None, :]))
     result.standard_error[sizes[:, 0] <= 1e-10 * sizes[:, -1]] = np.inf
-    unknown_columns = np.isinf(normal.diagonal(inference.row_spread(mode).variance)).all(axis=0)
+    unknown_columns = np.isinf(normal.diagonal(factors.row_spread(mode).variance)).all(axis=0)
     result.standard_error[:, unknown_columns] = np.inf
     return result, slices
 

@@ -13,10 +13,10 @@ Array = np.ndarray
 
 def entries(inference: Inference, predictor: Predictor, positions: Array) -> Numbers:
     single = inference.entries(positions, values := predictor.values(positions))
-    _, errors, degrees = single
+    _, errors, degrees, bias = single
     if (empty := np.isnan(single.value)).any():
         errors[empty], degrees[empty] = _error_without_a_row(predictor, positions[empty]), np.inf
-    return Numbers(values, errors, degrees)
+    return Numbers(values, errors, degrees, bias)
 
 
 def sums(inference: Inference, predictor: Predictor, coefficients: Array, positions: Array) -> Numbers:
@@ -33,7 +33,10 @@ def sums(inference: Inference, predictor: Predictor, coefficients: Array, positi
         )
     lost = coefficients[:, unknown].any(axis=1)
     return Numbers(
-        np.where(lost, np.nan, coefficients @ values), np.where(lost, np.inf, errors), single.degrees
+        np.where(lost, np.nan, coefficients @ values),
+        np.where(lost, np.inf, errors),
+        single.degrees,
+        single.bias,
     )
 
 

@@ -17,12 +17,11 @@ from tcbook.predict.calibration import Calibration
 from tcbook.predict.draws import draw_scores
 from tcbook.predict.ordering import Slices
 from tcbook.predict.single import SingleFit
-from tcbook.select.structure import leaves_structure
+from tcbook.select.search import CHEAP_RANK
 from tcbook.solve.fitted import spread_out
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
-_CHEAP_RANK = 8  # up to here, searching again for each fold costs less than the members do
 
 
 class Options(NamedTuple):
@@ -79,7 +78,7 @@ def make_plan(single: SingleFit, measurements: Measurements, options: Options) -
     floor = 0.0 if _is_never_negative(solution, measurements) else -np.inf
     if not (problem.learned and solution.rank):
         return Plan(floor)
-    misfit = bool(problem.noise.correlation) or leaves_structure(fitted, rank_is_given=options.rank_is_given)
+    misfit = bool(problem.noise.correlation) or single.rivals.leaves_structure
     if options.ordered is None:
         modes = _ordered(solution, observations, misfit=misfit)
     else:
@@ -99,7 +98,7 @@ def make_plan(single: SingleFit, measurements: Measurements, options: Options) -
         problems,
         fitted.rank if options.rank_is_given or of_noise else members.rank_for(problems.whole, solution.rank),
         np.random.default_rng(options.seed),
-        contest=not misfit or solution.rank <= _CHEAP_RANK,
+        contest=not misfit or solution.rank <= CHEAP_RANK,
     )
     return Plan(floor, orders, average, of_noise, None if average else pooled)
 

@@ -12,7 +12,7 @@ from tcbook.model.problem import Problem
 from tcbook.predict.forecast import Forecast, Held
 from tcbook.select.correlated import Correlations
 from tcbook.select.holdout import FOLDS, each_cell_once, folds_like, refit, uncertainty
-from tcbook.select.positive import positive_fits
+from tcbook.select.rivals import Rivals
 from tcbook.select.structure import is_all_but_noise
 from tcbook.solve.fitted import Fitted, spread_out
 from tcbook.solve.noise_estimate import NoiseEstimate, estimate_noise
@@ -23,9 +23,9 @@ _ENOUGH_CELLS = 100_000  # fixes a coverage to a thousandth
 
 
 class SingleFit:
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, rivals: Rivals) -> None:
         self.fitted, self._solution, self.rank = fitted, fitted.solution, fitted.solution.rank
-        self._model = fitted.solution.model
+        self._model, self.rivals = fitted.solution.model, rivals
 
     def centred_on(self, model: Model) -> "SingleFit":
         """Predict from a better model, and keep this fit's errors as a bound on its own."""
@@ -46,13 +46,9 @@ class SingleFit:
         return estimate_noise(self._solution)
 
     @cached_property
-    def positive_rivals(self) -> list[Model]:
-        return positive_fits(self._solution, 2, np.random.default_rng(0))
-
-    @cached_property
     def pooled(self) -> Model | None:
         """The mean of the positive rivals and this fit, unless it leaves correlated noise to foresee."""
-        if not (others := self.positive_rivals):
+        if not (others := self.rivals.positive):
             return None
         solution, problem, order = self._solution, self.problem, self.problem.layout.order
         mean = reduce(Model.join, others).times(1 / len(others), order)

@@ -17,6 +17,7 @@ from tcbook.solve.solver import solve, warmed_up
 
 Array = np.ndarray
 MOST_AUTOMATIC_RANK = 30
+CHEAP_RANK = 8  # up to here, a search takes so little time that it can be repeated
 _FEW_CELLS = 6
 _WARY_RANK = 6  # below it, a real peak may just not have had its turn
 _MOST_MOVES = 40  # twice what the climb to the highest rank takes

@@ -13,6 +13,7 @@ from tcbook.select import connectivity, jumps, misfit
 from tcbook.select.correlated import Correlations
 from tcbook.select.positive import from_positive_start
 from tcbook.select.search import (
+    CHEAP_RANK,
     RankCurve,
     Search,
     drop_weakest,
@@ -41,8 +42,12 @@ def select(
     ordered: tuple[int, ...] | None,
     rng: np.random.Generator,
     wary: bool = False,
+    rough: bool = False,
 ) -> Selected:
-    """Fit a problem, choosing from the data whatever is None. If ``wary``, give up on meeting wild cells."""
+    """Fit a problem, choosing from the data whatever is None. If ``wary``, give up on meeting wild cells.
+
+    A ``rough`` fit of high rank is left as the search found it.
+    """
     reweight = learn_noise and not problem.noise.known
     search, sample = Search(rank, rng, reweight=reweight, wary=wary), _sample(problem, rank or 5, rng)
     progress.stage("Finding components")
@@ -62,6 +67,8 @@ def select(
     if correlations and not rank:
         progress.stage("Telling components from noise")
         best = correlations.pruned(best, reweight=reweight)
+    if rough and best.rank > CHEAP_RANK:
+        return Selected(correlations.noted(best) if correlations else best, None)
     if reweight and not best.problem.noise.is_even:
         progress.stage("Weighting")
         best = settled(best) if rank else misfit.without_flukes(settled(best))

@@ -7,7 +7,7 @@ import numpy as np
 from tcbook.model.holes import Holes
 from tcbook.select.correlated import Correlations
 from tcbook.select.holdout import clearly_smaller, folds_like
-from tcbook.select.search import Search, contributions, extend, is_beyond_doubt, largest_rank
+from tcbook.select.search import Search, contributions, extend, largest_rank
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
@@ -19,7 +19,7 @@ _CLIFF = 3  # the last component's worth over the next one's; where they fade, i
 def leaves_structure(fitted: Fitted, *, rank_is_given: bool) -> bool:
     """Say whether there is more to find: the components fade into the noise, or one more scores better."""
     solution = fitted.solution
-    if solution.exact or is_beyond_doubt(solution):
+    if solution.exact:
         return False
     if contributions(solution).min() < _FADING * solution.variance * solution.problem.layout.size:
         return True

@@ -1,0 +1,41 @@
+"""Pair the components of two fits, and measure how far their columns lie apart."""
+
+import numpy as np
+
+from tcbook.model.cp import Model
+from tcbook.model.layout import Layout
+
+Array = np.ndarray
+
+
+def cosines(layout: Layout, first: Array, second: Array) -> Array:
+    """Return the (groups, rank, other rank) cosines between the columns of two stacks of rows."""
+    first, second = layout.unit_columns(first), layout.unit_columns(second)
+    return np.array([first[group.rows].T @ second[group.rows] for group in layout.groups])
+
+
+def congruences(layout: Layout, first: Array, second: Array) -> Array:
+    """Return the size of the cosine between any two components, as tensors."""
+    return np.abs(cosines(layout, first, second) ** layout.sharing[:, None, None]).prod(axis=0)
+
+
+def match_components(layout: Layout, model: Model, other: Model) -> tuple[Array, Array]:
+    """Pair the most similar components of two models, none used twice."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(-congruences(layout, model.rows, other.rows))
+
+
+def lined_up(layout: Layout, model: Model, other: Model) -> Array:
+    """Return the other model's rows in this one's order and signs, and zeros for a component that it lacks.
+
+    Where it has no row, it takes this model's.
+    """
+    lacking = np.isnan(other.rows).any(axis=1, keepdims=True)
+    own, rows = np.where(lacking, 0, model.rows), np.where(lacking, 0, other.rows)
+    ours, theirs = match_components(layout, model._replace(rows=own), other._replace(rows=rows))
+    own, rows, found = own[:, ours], rows[:, theirs], np.zeros(model.rows.shape)
+    rows = rows * layout.by_row(np.where(layout.by_group(own * rows) < 0, -1, 1))
+    ratios = layout.by_row(layout.norms(rows) / layout.norms(own))
+    found[:, ours] = np.where(lacking, model.rows[:, ours] * ratios, rows)
+    return found

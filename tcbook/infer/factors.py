@@ -1,0 +1,118 @@
+"""The errors of factors and weights: the sandwich, and the gap to the farthest rival."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property, reduce
+
+import numpy as np
+
+from tcbook.infer.components import congruences, cosines, lined_up
+from tcbook.infer.covariance import Spread
+from tcbook.infer.inference import Inference, Numbers
+from tcbook.solve.normal_equations import diagonal
+
+Array = np.ndarray
+REPLICATED = 0.9  # a congruence; two fits of one component reach it, and two components seldom do
+_BENDING = 3  # standard errors; where so many reach from one component to another, the fit is not linear
+
+
+class FactorInference:
+    """A component that some peer does without counts as unknown."""
+
+    def __init__(self, inference: Inference) -> None:
+        self._inference, self._layout, self._model = (
+            inference,
+            inference.fitted.layout,
+            inference.solution.model,
+        )
+        self._unit = self._layout.unit_columns(self._model.rows)
+        self._peers, self._halves = (
+            [lined_up(self._layout, self._model, each) for each in rivals if len(inference.supported)]
+            for rivals in (inference.rivals.peers, inference.rivals.halves)
+        )
+
+    @cached_property
+    def replicated(self) -> int | None:
+        """The number of components that every half finds again, if the halves were called for."""
+        if not self._halves:
+            return None
+        found = (np.diag(congruences(self._layout, self._model.rows, rows)) for rows in self._halves)
+        return int(np.sum(reduce(np.minimum, found) > REPLICATED))
+
+    @cached_property
+    def _sandwiches(self) -> list[Spread]:
+        return [self._inference.covariance.of_unit_rows(group.modes[0]) for group in self._layout.groups]
+
+    @cached_property
+    def _gaps(self) -> Array:
+        """The gap to the farthest rival, for each entry of the stacked unit factors."""
+        layout = self._layout
+        variances = np.vstack([diagonal(each.variance) for each in self._sandwiches])
+        known = np.isfinite(variances)
+        foreseen = layout.by_group(np.where(known, variances, 0))
+        gaps = [self._unit - layout.unit_columns(rows) for rows in self._peers]
+        moves = [self._unit - layout.unit_columns(rows) for rows in self._halves]
+        if moves:
+            squares = np.mean(np.square(moves), axis=0)
+            excess = layout.by_row(_unforeseen(layout.by_group(known * squares), foreseen))
+            gaps.append(np.copysign(np.sqrt(squares * excess), _largest(moves)))
+        return _largest([np.zeros(variances.shape), *gaps, *self._towards_alike(foreseen)])
+
+    def _towards_alike(self, variances: Array) -> Iterator[Array]:
+        """Components that are alike can trade parts, far beyond where their standard errors would stop."""
+        layout, rows = self._layout, self._model.rows
+        alike, doubts = cosines(layout, rows, rows), layout.sharing @ variances
+        distances = np.tensordot(layout.sharing, 2 - 2 * np.abs(alike), 1) + 1e-12
+        steps = np.minimum(_BENDING**2 * np.maximum.outer(doubts, doubts) / distances, 0.5)
+        steps *= np.sort(np.abs(alike).repeat(layout.sharing, axis=0), axis=0)[1:].prod(
+            axis=0
+        )  # all but one mode
+        for other in range(self._model.rank):
+            signs = layout.by_row(np.sign(alike[:, other]))
+            yield steps[other] * (self._unit - signs * self._unit[:, [other]])
+
+    def row_spread(self, mode: int) -> Spread:
+        """Return the covariance of each row of the unit factor, and each entry's degrees of freedom."""
+        inference, group, size = self._inference, self._layout.group(mode), self._layout.shape[mode]
+        covariance, degrees = (
+            np.zeros((size, inference.rank, inference.rank)),
+            np.ones((size, inference.rank)),
+        )
+        diagonal(covariance)[:] = np.inf
+        if len(kept := inference.supported):
+            number = [each.modes for each in self._layout.groups].index(group.modes)
+            found, gap = self._sandwiches[number], self._gaps[group.rows][:, kept]
+            blocks = found.variance[:, kept[:, None], kept] + gap[:, :, None] * gap[:, None, :]
+            diagonal(blocks)[:] += np.maximum(inference.blends.entries[group.rows][:, kept] - gap**2, 0)
+            covariance[np.ix_(group.slices, kept, kept)] = blocks
+            degrees[np.ix_(group.slices, kept)] = found.degrees[:, kept]
+        return Spread(covariance, degrees)
+
+    def weights(self) -> Numbers:
+        inference, layout, solution = self._inference, self._layout, self._inference.solution
+        value, error, degrees = (
+            inference.fitted.signed_weights(),
+            np.full(inference.rank, np.inf),
+            np.ones(inference.rank),
+        )
+        if len(kept := inference.supported):
+            found, sizes = inference.covariance.of_log_strengths(), layout.strengths(self._model.rows)
+            variance = sizes**2 * (found.variance + inference.blends.weights)
+            # Averaging over a column's doubtful direction shortens it. Its expected length counts as a rival.
+            expected = np.sqrt(self._model.rows**2 + diagonal(solution.spreads))
+            gaps = [sizes - layout.strengths(rows) for rows in (expected, *self._peers)]
+            gaps.append(sizes * (1 - solution.shortfall))
+            if self._halves:
+                squares = np.mean([(sizes - layout.strengths(rows)) ** 2 for rows in self._halves], axis=0)
+                gaps.append(np.sqrt(squares * _unforeseen(squares, variance)))
+            error[kept] = inference.fitted.scale * np.sqrt(variance + _largest(gaps) ** 2)[kept]
+            degrees[kept] = found.degrees[kept]
+        return Numbers(value, error, degrees)
+
+
+def _unforeseen(squares: Array, variances: Array) -> Array:
+    """Return the share of the halves' squared gaps that noise does not explain: it gives them our variance."""
+    return np.maximum(1 - variances / (squares + 1e-300), 0)
+
+
+def _largest(gaps: Iterable[Array]) -> Array:
+    return reduce(lambda first, second: np.where(np.abs(first) > np.abs(second), first, second), gaps)
