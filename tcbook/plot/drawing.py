@@ -18,6 +18,8 @@ from tcbook.data import labels as labelling
 from tcbook.data.labels import Labels
 from tcbook.data.optional import is_instance
 
+# Okabe and Ito's palette, with its pale yellow last.
+COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442"]
 REFERENCE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}
 
 
