@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from tcbook.comparison import RankComparison, compare_ranks
 from tcbook.completion import Completion
 from tcbook.data.observations import Observations
 from tcbook.diagnostics import Outliers, Projection, Residuals, Slices
@@ -19,10 +20,12 @@ __all__ = [
     "Outliers",
     "Prediction",
     "Projection",
+    "RankComparison",
     "RankCurve",
     "Residuals",
     "Slices",
     "Summary",
+    "compare_ranks",
     "complete",
     "load",
 ]

@@ -14,18 +14,19 @@ from numpy.typing import ArrayLike
 from tcbook import storage
 from tcbook.data import containers
 from tcbook.data.coefficients import read_coefficients
+from tcbook.data.covariates import read_covariates
 from tcbook.data.labels import Axes
 from tcbook.data.measurements import Measurements
 from tcbook.data.observations import MAX_CELLS
 from tcbook.diagnostics import Outliers, Projection, Residuals, Slices, residuals_of
 from tcbook.estimate import Estimate, Prediction, check_confidence_level
-from tcbook.infer import projection
+from tcbook.infer import projection, regression
 from tcbook.infer.factors import FactorInference
 from tcbook.infer.inference import Inference, Numbers
 from tcbook.infer.slices import SliceScales
 from tcbook.predict import best
 from tcbook.predict.bounded import Bounded
-from tcbook.predict.predictor import Options, Plan, Predictor, make_plan
+from tcbook.predict.predictor import Options, Plan, Predictor, make_plan, ordered_modes
 from tcbook.predict.single import SingleFit
 from tcbook.progress import showing
 from tcbook.select import connectivity
@@ -112,6 +113,12 @@ class Completion:
         return bool(floored or self._predictor.plan.average or self._predictor.plan.pooled)
 
     @cached_property
+    def _ordered_modes(self) -> list[int]:
+        if isinstance(self._plan, Plan):
+            return [order.mode for order in self._plan.orders]
+        return [each.order.mode for each in ordered_modes(self._single, self.observations, self._plan)]
+
+    @cached_property
     def _summary(self) -> Summary:
         inference, predictor = self._inference, self._predictor
         with showing("Checking the fit", self._progress):
@@ -133,8 +140,10 @@ class Completion:
 
     def _estimate(self, numbers: Numbers, axes: Axes, *, signed: bool = False) -> Estimate:
         minimum = -np.inf if signed else self._fitted.minimum
-        value, error, degrees, bias = (None if each is None else each.reshape(axes.shape) for each in numbers)
-        return Estimate(value, error, degrees, bias=bias, axes=axes, minimum=minimum)
+        bias = None if numbers.bias is None else numbers.bias.reshape(axes.shape)
+        return Estimate(
+            *(each.reshape(axes.shape) for each in numbers[:3]), bias=bias, axes=axes, minimum=minimum
+        )
 
     def _locate(self, index: Any) -> tuple[Array, Axes]:
         positions = self.observations.positions(index)
@@ -209,7 +218,8 @@ class Completion:
         """Estimate ``sum(coefficients * cells)``, such as a mean, a total or a contrast.
 
         The cells are those of `entries`, without noise. For a total of what was or would have been
-        measured, use `draws`.
+        measured, use `draws`. The interval speaks of these slices alone, so any two groups of subjects
+        differ by it. To learn whether such subjects differ in general, use `regress`.
 
         Parameters
         ----------
@@ -232,6 +242,33 @@ class Completion:
                 best.sums(self._inference, self._predictor, matrix, positions), axes, signed=True
             )
         return self._estimate(self._inference.sums(matrix, positions), axes, signed=True)
+
+    def regress(self, covariates: Any, mode: Hashable = 0) -> Estimate:
+        """Estimate the (k, rank) coefficients of ``factor(mode)`` on covariates, such as groups or doses.
+
+        The slices count as independent draws from a population, so the errors include their scatter. Slices
+        with a NaN covariate, or with fewer cells than components, are left out.
+
+        Parameters
+        ----------
+        covariates : array_like, Series, DataFrame or DataArray
+            A row for each slice, and k columns. They are used as given: include a column of ones for an
+            intercept. Rows with labels are lined up by them.
+        mode : int or name, optional
+            The mode of the subjects; by default the first.
+
+        Examples
+        --------
+        >>> treated = np.arange(12) % 2
+        >>> low, high = fit.regress(np.column_stack([np.ones(12), treated])).confidence_interval()
+        >>> low.shape, ((low[1] < 0) & (0 < high[1])).tolist()
+        ((2, 2), [True, True])
+        """
+        number = self.observations.mode_number(mode)
+        matrix, axes = read_covariates(covariates, self._labels, number, self.rank)
+        return self._estimate(
+            regression.regress(self._inference, self._factors, matrix, number), axes, signed=True
+        )
 
     def prediction_interval(self, index: Any = None, *, confidence_level: float = 0.95) -> Prediction:
         """Return a prediction and an interval for a new, noisy measurement of each cell.

@@ -14,6 +14,7 @@ from tcbook.completion import Completion
 from tcbook.data.checks import Symmetric
 from tcbook.data.containers import as_observations
 from tcbook.data.measurements import Measurements
+from tcbook.data.mirrors import with_mirrors_merged
 from tcbook.data.observations import Observations
 from tcbook.model.problem import Problem
 from tcbook.predict.predictor import Options, orderable_modes
@@ -50,7 +51,8 @@ def complete(
         cannot support all of a given rank, the surplus components may get the weight 0.
     symmetric : bool or tuple, optional
         True if all modes share one factor, a tuple of the modes that do, such as ``(0, 1)``, or a tuple
-        of such groups. By default it is taken from the `Observations`; an array is general.
+        of such groups. By default it is taken from the `Observations`, or recognised where mirror images are
+        copies of each other. False turns that off.
     nonnegative : bool, optional
         Keep every factor entry at or above zero.
     ordered : "auto", mode or sequence of modes, optional
@@ -88,6 +90,8 @@ def complete(
     """
     _check_options(rank, ridge, noise)
     observations = as_observations(data, symmetric)
+    if symmetric is None and not observations.symmetric:
+        observations = with_mirrors_merged(observations)
     measurements = Measurements.read(observations, censored, noise)
     modes, generator = _ordered_modes(ordered, observations, ridge), np.random.default_rng(rng)
     rank, learn_noise = None if rank is None else int(rank), measurements.screened

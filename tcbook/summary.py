@@ -181,16 +181,16 @@ def _about_the_fit(inference: Inference, factors: FactorInference, left_out_erro
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
     if inference.rivals.bound_is_wrong:
         yield (
-            "nonnegative=True fits clearly worse than free factors do, as when the signal is partly negative. "
-            "The intervals of cells allow for that. Check the baseline, or drop the option."
+            "nonnegative=True fits clearly worse than free factors do, as when the signal is partly "
+            "negative. The intervals of cells allow for that. Check the baseline, or drop the option."
         )
     has_structure, higher = structure.further_components(solution)
     if has_structure:
         yield "The residuals still have low-rank structure. The intervals of cells allow for that misfit."
     if factors.replicated is not None and factors.replicated < solution.rank:
         yield (
-            f"{factors.replicated} of the {solution.rank} components replicate in random halves of the cells, and "
-            "the others have wide intervals. To choose a rank for interpreting, use compare_ranks."
+            f"{factors.replicated} of the {solution.rank} components replicate in random halves of the "
+            "cells, and the others have wide intervals. To choose a rank that can be read, use compare_ranks."
         )
     if higher:
         yield f"A higher rank predicts left-out data better. Try {higher}."

@@ -249,3 +249,44 @@ def test_the_style_is_opt_in_and_gives_opaque_figures():
     ax = plot.qq([0.0])
     assert same_color(ax.lines[0].get_color(), "#0072B2")
     assert ax.figure.get_facecolor() == (1, 1, 1, 1)
+
+
+def test_every_category_that_fits_is_named_and_the_legend_is_off_the_data():
+    names = [f"gene {number}" for number in range(30)]
+    data = xr.DataArray(np.random.default_rng(0).normal(5, 1, (30, 4, 4)), {"dim_0": names})
+    ax = plot.factor(tcbook.complete(data, 1), ax=plt.subplots(figsize=(7, 3))[1])
+    ax.figure.canvas.draw()
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == names
+    assert not ax.get_legend().get_window_extent().overlaps(ax.bbox)
+
+
+def test_points_are_joined_only_along_an_ordered_mode():
+    rng = np.random.default_rng(0)
+    truth = np.einsum("i,j,k", rng.normal(size=12), np.sin(np.arange(30) / 4), rng.normal(size=10))
+    data = rng.normal(truth, 0.1)
+    for ordered, joined in (("auto", [False, True, False]), ((0,), [True, False, False])):
+        axes = plot.factors(tcbook.complete(data, 1, ordered=ordered))
+        assert [ax.lines[0].get_linestyle() == "-" for ax in axes] == joined
+        assert [ax.get_legend() is not None for ax in axes] == [True, False, False]
+
+
+def test_groups_get_colours_by_label(fit):
+    groups = pd.Series(["_$a$"] * 5 + ["b"] * 9, PRICES)[::-1]
+    ax = plot.factor(fit, components=[1], groups=groups)
+    first = next(line for line in ax.lines if same_color(line.get_color(), "C0"))
+    np.testing.assert_array_equal(first.get_ydata(), fit.factor(0).value[:5, 1])
+    assert {r"_\$a\$", "b"} <= set(texts(ax))
+    with pytest.raises(ValueError, match="up to 8 groups"):
+        plot.factor(fit, groups=range(14))
+
+
+def test_a_heat_map_shows_the_entries_and_marks_those_that_could_be_zero():
+    ax = plot.factor(Estimate([[1.0, -2], [0.1, 3], [2, 2]], 0.2), heat_map=True)
+    np.testing.assert_array_equal(ax.images[0].get_array(), [[1, 0.1, 2], [-2, 3, 2]])
+    assert ax.images[0].get_clim() == (-3, 3) and ax.lines[0].get_xydata().tolist() == [[1, 0]]
+
+
+def test_compared_ranks_show_a_negative_core_at_the_edge():
+    found = tcbook.RankComparison(None, *np.array([[1, 2, 3], [3, 2, 1], [1, 0.9, -40], [1, 0.95, 0.3]]))
+    _, core, _ = plot.compare_ranks(found)
+    assert core.lines[1].get_xydata().tolist() == [[3, 0]] and dotted(core) == [2]

@@ -6,6 +6,7 @@ from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
 
 Array = np.ndarray
+REPLICATED = 0.9  # a congruence; two fits of one component reach it, and two components seldom do
 
 
 def cosines(layout: Layout, first: Array, second: Array) -> Array:
@@ -39,3 +40,10 @@ def lined_up(layout: Layout, model: Model, other: Model) -> Array:
     ratios = layout.by_row(layout.norms(rows) / layout.norms(own))
     found[:, ours] = np.where(lacking, model.rows[:, ours] * ratios, rows)
     return found
+
+
+def weakest_match(layout: Layout, first: Model, second: Model, shared: Array) -> float:
+    """Return the least congruence of paired components, in the factors that have ``shared`` rows."""
+    same = ~layout.by_row(layout.by_group(shared.astype(int)) > 0)[:, None]
+    first, second = (each._replace(rows=each.rows * shared[:, None] + same) for each in (first, second))
+    return float(congruences(layout, first.rows, second.rows)[match_components(layout, first, second)].min())

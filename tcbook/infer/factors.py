@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy import sparse
 
-from tcbook.infer.components import congruences, cosines, lined_up
+from tcbook.infer.components import REPLICATED, congruences, cosines, lined_up
 from tcbook.infer.covariance import Spread
 from tcbook.infer.inference import Inference, Numbers
 from tcbook.solve.normal_equations import diagonal
 
 Array = np.ndarray
-REPLICATED = 0.9  # a congruence; two fits of one component reach it, and two components seldom do
 _BENDING = 3  # standard errors; where so many reach from one component to another, the fit is not linear
 
 
@@ -41,6 +41,13 @@ class FactorInference:
     @cached_property
     def _sandwiches(self) -> list[Spread]:
         return [self._inference.covariance.of_unit_rows(group.modes[0]) for group in self._layout.groups]
+
+    def _sandwich(self, mode: int) -> Spread:
+        return next(
+            each
+            for each, group in zip(self._sandwiches, self._layout.groups, strict=True)
+            if mode in group.modes
+        )
 
     @cached_property
     def _gaps(self) -> Array:
@@ -79,13 +86,26 @@ class FactorInference:
         )
         diagonal(covariance)[:] = np.inf
         if len(kept := inference.supported):
-            number = [each.modes for each in self._layout.groups].index(group.modes)
-            found, gap = self._sandwiches[number], self._gaps[group.rows][:, kept]
+            found, gap = self._sandwich(mode), self._gaps[group.rows][:, kept]
             blocks = found.variance[:, kept[:, None], kept] + gap[:, :, None] * gap[:, None, :]
             diagonal(blocks)[:] += np.maximum(inference.blends.entries[group.rows][:, kept] - gap**2, 0)
             covariance[np.ix_(group.slices, kept, kept)] = blocks
             degrees[np.ix_(group.slices, kept)] = found.degrees[:, kept]
         return Spread(covariance, degrees)
+
+    def of_sums(self, pulls: Array, mode: int) -> tuple[Array, Array]:
+        """Return the variance of weighted sums of a factor's rows, and that of independent rows."""
+        group, rows, covariance = self._layout.group(mode), self._model.rows, self._inference.covariance
+        stacked = np.zeros((len(pulls), self._layout.size))
+        stacked[:, group.rows] = pulls
+        gradients = sparse.csr_array(sparse.kron(stacked, sparse.eye_array(self._model.rank)))
+        whole = covariance.of_scaled_rows(gradients, stacked @ rows, mode).variance / np.sum(
+            rows[group.rows] ** 2, axis=0
+        )
+        used, gaps = pulls.any(axis=0), self._gaps[group.rows]
+        apart = pulls[:, used] ** 2 @ diagonal(self._sandwich(mode).variance)[used]
+        whole += np.maximum((pulls @ gaps) ** 2 - pulls**2 @ gaps**2, 0)
+        return np.where(np.isfinite(apart), whole, np.inf), apart
 
     def weights(self) -> Numbers:
         inference, layout, solution = self._inference, self._layout, self._inference.solution
@@ -110,7 +130,7 @@ class FactorInference:
 
 
 def _unforeseen(squares: Array, variances: Array) -> Array:
-    """Return the share of the halves' squared gaps that noise does not explain: it gives them our variance."""
+    """Return the share of the halves' squared gaps beyond our variance, which noise alone gives them."""
     return np.maximum(1 - variances / (squares + 1e-300), 0)
 
 

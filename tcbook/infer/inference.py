@@ -56,7 +56,8 @@ class Inference:
 
     @cached_property
     def _freer(self) -> "Inference | None":
-        return (freer := self.rivals.freer) and Inference(freer.fitted, freer, self._parts)
+        freer = self.rivals.freer
+        return Inference(freer.fitted, freer, self._parts) if freer else None
 
     def entries(self, positions: Array, best: Array | None = None) -> Numbers:
         return self._allowing_for_bias(lambda each, centre: each._entries(positions, centre), best)

@@ -82,7 +82,7 @@ class ExactInverse:
 
 
 class BlockInverse:
-    """The row blocks alone. That counts twice what several rows could each take up, so cells get somewhat more."""
+    """The row blocks alone. What several rows could each take up counts twice, so cells get more."""
 
     is_reliable, may_be_singular = True, False
 

@@ -15,14 +15,24 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from tcbook.data import checks
-from tcbook.estimate import Estimate
 from tcbook.plot import drawing
-from tcbook.plot.components import factor
+from tcbook.plot.components import compare_ranks, factor, factors
 
 if TYPE_CHECKING:
     from tcbook.completion import Completion
 
-__all__ = ["calibration", "factor", "qq", "rank_curve", "residuals", "slices", "tensor_slice", "use_style"]
+__all__ = [
+    "calibration",
+    "compare_ranks",
+    "factor",
+    "factors",
+    "qq",
+    "rank_curve",
+    "residuals",
+    "slices",
+    "tensor_slice",
+    "use_style",
+]
 
 _MAX_SLICE_CELLS = 1_000_000
 _MOST_NAMES = 10

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -78,35 +79,38 @@ def in_cell_order(values: Any, labels: Labels) -> Any:
     return values
 
 
-def label_ticks(axis: Axis, labels: Labels, mode: int, most: int) -> None:
-    """Name an axis that counts a mode's slices, and label up to `most` of them."""
-    size = labels.shape[mode]
-    ticks = MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]).tick_values(0, size - 1)
-    positions = [int(tick) for tick in ticks if 0 <= tick < size]
-    texts = [plain(labels.label(mode, tick)) for tick in positions]
-    # A character is about 0.6 times as wide as the font is high.
-    room = 72 * axis.axes.bbox.width / axis.axes.figure.dpi / (0.6 * mpl.rcParams["font.size"])
-    crowded = axis is axis.axes.xaxis and max(map(len, texts)) * len(texts) > room
-    slant: dict[str, Any] = {"rotation": 45, "horizontalalignment": "right", "rotation_mode": "anchor"}
-    axis.set_ticks(positions, texts, **(slant if crowded else {}))
+def label_ticks(axis: Axis, labels: Labels, mode: int, most: int | None = None) -> None:
+    """Name an axis that counts a mode's slices, and label up to ``most`` of them, or else all that fit."""
+    size, box, level = labels.shape[mode], axis.axes.bbox, axis is axis.axes.xaxis
+    # In heights of the font. A layout engine may yet take some of the room.
+    room = 0.85 * 72 * (box.width if level else box.height) / axis.axes.figure.dpi / mpl.rcParams["font.size"]
+    positions = list(range(0, size, math.ceil(size / max(room, 1))))
+    if most is not None:
+        ticks = MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]).tick_values(0, size - 1)
+        positions = [int(tick) for tick in ticks if 0 <= tick < size]
+    texts, slant = [plain(labels.label(mode, tick)) for tick in positions], dict[str, Any]()
+    if level and 0.6 * max(map(len, texts)) * len(texts) > room:  # a character's width
+        slant = {"rotation": 45, "horizontalalignment": "right", "rotation_mode": "anchor"}
+        slant = slant if 1.5 * len(texts) < room else {"rotation": 90}
+    axis.set_ticks(positions, texts, **slant)
     axis.set_label_text(plain(labels.name(mode)))
 
 
 def place_rows(ax: Axes, dimensions: labelling.Axes) -> tuple[NDArray, bool]:
-    """Lay a result's rows along the x axis. Return their places, and whether they lie on a scale."""
+    """Lay a result's rows along the x axis. Return their places, and whether those are times or measures."""
     labels, mode = dimensions.labels, dimensions.dimensions[0]
     positions = np.arange(dimensions.shape[0])
     ax.set_xlabel(plain(mode if isinstance(mode, str) else labels.name(mode)))
     if isinstance(mode, str) or (index := labels.indexes[mode]) is None:
         ax.locator_params("x", integer=True)
-        return positions, True
+        return positions, False
     if index.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         return index.tz_localize(None).to_numpy(), True
     if index.dtype.kind in "iuf":
-        return index.to_numpy(float), True
-    label_ticks(ax.xaxis, labels, mode, most=20)
+        return index.to_numpy(float), index.dtype.kind == "f"
+    label_ticks(ax.xaxis, labels, mode)
     return positions, False
 
 
@@ -116,10 +120,19 @@ def dodge(x: NDArray, turn: int, count: int) -> NDArray:
     return x + gaps.min() * (0.6 * (turn - (count - 1) / 2) / count) if len(gaps) else x
 
 
-def bars(ax: Axes, x: NDArray, value: NDArray, low: NDArray, high: NDArray, color: str, label: str) -> None:
+def bars(
+    ax: Axes,
+    x: NDArray,
+    value: NDArray,
+    low: NDArray,
+    high: NDArray,
+    color: str,
+    label: str,
+    marker: str = "o",
+) -> None:
     """Draw points with their intervals. An unbounded one is dotted, and spans the plot."""
     bounded = np.isfinite(high - low)
-    ax.plot(x, value, "o", color=color, markersize=3, label=label)
+    ax.plot(x, value, marker, color=color, markersize=3, label=label)
     ax.vlines(x[bounded], low[bounded], high[bounded], color=color)
     spanning: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "linestyle": ":", "linewidth": 1}
     for place in x[~bounded]:

@@ -52,7 +52,17 @@ def orderable_modes(observations: Observations) -> list[int]:
     return sorted(mode for mode in unshared if observations.shape[mode] <= len(observations))
 
 
-def _ordered(solution: Solution, observations: Observations, *, misfit: bool) -> list[Slices]:
+def _has_misfit(single: SingleFit) -> bool:
+    return bool(single.problem.noise.correlation) or single.rivals.leaves_structure
+
+
+def ordered_modes(single: SingleFit, observations: Observations, options: Options) -> list[Slices]:
+    """Return the modes that were named, or else those that the evidence asks for."""
+    solution, misfit = single.fitted.solution, _has_misfit(single)
+    if not (solution.problem.learned and solution.rank):
+        return []
+    if options.ordered is not None:
+        return [Slices(solution, observations.labels, mode) for mode in options.ordered]
     modes = [Slices(solution, observations.labels, mode) for mode in orderable_modes(observations)]
     smooth = [each for each in modes if each.fit_is_smooth and each.order.links_rows]
     if not (misfit or smooth):  # the residuals are then noise, and testing them takes a pass over the cells
@@ -78,11 +88,7 @@ def make_plan(single: SingleFit, measurements: Measurements, options: Options) -
     floor = 0.0 if _is_never_negative(solution, measurements) else -np.inf
     if not (problem.learned and solution.rank):
         return Plan(floor)
-    misfit = bool(problem.noise.correlation) or single.rivals.leaves_structure
-    if options.ordered is None:
-        modes = _ordered(solution, observations, misfit=misfit)
-    else:
-        modes = [Slices(solution, observations.labels, mode) for mode in options.ordered]
+    misfit, modes = _has_misfit(single), ordered_modes(single, observations, options)
     orders = tuple(each.order for each in modes)
     # With more cells for each parameter, the fit's own variance is under a tenth of the noise's.
     unsure = len(problem.values) < 10 * problem.layout.parameters(solution.rank)

@@ -90,7 +90,7 @@ class Rivals:
             solution, problem = self._unbound, self._solution.problem
             may_grow = problem.learned and solution.rank < largest_rank(problem)
             if may_grow and (self.bound_is_wrong or (self._rank_is_given and self.leaves_structure)):
-                chosen = self._afresh(Problem.of(self._measurements), None, nonnegative=False)
+                chosen = self._afresh(Problem.of(self._measurements), None, nonnegative=False, ridge=None)
                 solution = chosen if chosen.rank > solution.rank else solution
         if solution is self._solution:
             return None
@@ -122,17 +122,26 @@ class Rivals:
         with progress.showing("Fitting halves", self.shown):
             for chosen in np.vstack([lots, 1 - lots]) < share:
                 part = problem.subset(chosen)
-                rows, signs = self._afresh(part, rank, nonnegative=self._solution.problem.nonnegative).model
+                rows, signs = self.refitted(part, rank)
                 found.append(Model(np.where(part.measured[:, None] < rank, np.nan, rows), signs))
         return found
 
-    def _afresh(self, problem: Problem, rank: int | None, *, nonnegative: bool) -> Solution:
+    def refitted(self, part: Problem, rank: int) -> Model:
+        """Fit some of the cells from the start, with the fit's own options."""
+        own = self._solution.problem
+        return self._afresh(
+            part, rank, nonnegative=own.nonnegative, ridge=None if own.learned else own.ridge
+        ).model
+
+    def _afresh(
+        self, problem: Problem, rank: int | None, *, nonnegative: bool, ridge: float | None
+    ) -> Solution:
         screened, rng = self._measurements.screened, np.random.default_rng(0)
         return select(
             problem,
             rank,
             nonnegative=nonnegative,
-            ridge=None,
+            ridge=ridge,
             learn_noise=screened,
             ordered=None,
             rng=rng,

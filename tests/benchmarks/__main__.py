@@ -2,11 +2,11 @@
 
 import argparse
 
-from tests.benchmarks import accuracy, filling, hard_cases, noise, speed
+from tests.benchmarks import accuracy, filling, hard_cases, noise, rough, speed
 
 TABLES = {
     table.__name__: table
-    for module in (speed, accuracy, hard_cases, noise, filling)
+    for module in (speed, accuracy, hard_cases, noise, rough, filling)
     for table in module.TABLES
 }
 

@@ -152,24 +152,24 @@ def means_of(trial, count, seed):
     return {key: np.mean([each[key] for each in trials]) for key in trials[0]}
 
 
-def _rows(trial, cases, count, options):
+def rows_of(trial, cases, count, options):
     for shape in (SHAPE, OTHER_SHAPE):
         for name, arguments in cases.items():
             found = means_of(partial(trial, *arguments, shape), count, options.seed)
             yield {"shape": " × ".join(map(str, shape)), "case": name}, found
 
 
-def _shown(found, *keys):
+def shown(found, *keys):
     return {key: f"{found[key]:.3f}" for key in keys}
 
 
 def wild_cells(options):
     kinds = {"clean": "none", "a typo": "a typo", "five −999s": "five −999s", "1%": 0.01, "5%": 0.05}
-    for row, found in _rows(wild, {name: (kind, 0.3) for name, kind in kinds.items()}, 100, options):
+    for row, found in rows_of(wild, {name: (kind, 0.3) for name, kind in kinds.items()}, 100, options):
         yield row | {
             "true rank": f"{found['true rank']:.0%}",
             "error over clean": f"{found['error'] / found['clean']:.2f}",
-            **_shown(found, "cells", "width"),
+            **shown(found, "cells", "width"),
             "wild listed": f"{found['found'] / found['wild']:.1%}" if found["wild"] else "",
             "others listed, in 10,000": f"{1e4 * (found['listed'] - found['found']) / found['observed']:.2f}",
         }
@@ -189,10 +189,10 @@ GROWING = {
 
 
 def growing_noise(options):
-    for row, found in _rows(growing, GROWING, 100, options):
+    for row, found in rows_of(growing, GROWING, 100, options):
         yield row | {
             "rank": f"{found['rank']:.1f}",
-            **_shown(found, "cells", "width", "total", "slice means"),
+            **shown(found, "cells", "width", "total", "slice means"),
             "factors finite": f"{found['finite'] / found['entries']:.0%}",
             "of those, missed": f"{found['missed'] / max(found['finite'], 1e-9):.1%}",
         }
@@ -200,8 +200,8 @@ def growing_noise(options):
 
 def poisson_peer(options):
     cases = {name: arguments[1:] for name, arguments in GROWING.items() if "Poisson" in name}
-    for row, found in _rows(against_gcp, cases, 20, options):
-        yield row | _shown(found, "error", "pyttb")
+    for row, found in rows_of(against_gcp, cases, 20, options):
+        yield row | shown(found, "error", "pyttb")
 
 
 def correlation(options):
@@ -209,11 +209,11 @@ def correlation(options):
     cases = {
         f"{name}, {each}": (kind, each) for each in ("normal", "exponential") for name, kind in kinds.items()
     }
-    for row, found in _rows(correlated, cases, 40, options):
+    for row, found in rows_of(correlated, cases, 40, options):
         yield (
             row
             | {"true rank": f"{found['true rank']:.0%}"}
-            | _shown(found, "cells", "width", "slice means", "their width")
+            | shown(found, "cells", "width", "slice means", "their width")
         )
 
 
@@ -223,8 +223,8 @@ def detection_limits(options):
         for each in ("normal", "exponential")
         for share in (0.1, 0.3, 0.5)
     }
-    for row, found in _rows(censored, cases, 20, options):
-        yield row | _shown(found, "cells", "width", "infinite", "error", "dropped", "half the limit")
+    for row, found in rows_of(censored, cases, 20, options):
+        yield row | shown(found, "cells", "width", "infinite", "error", "dropped", "half the limit")
 
 
 def odd_slices(options):

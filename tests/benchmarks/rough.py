@@ -8,7 +8,7 @@ from scipy import optimize
 
 import tcbook
 from tcbook.simulate import covers
-from tests.benchmarks.noise import OTHER_SHAPE, SHAPE, factor_misses, means_of, scores, sums
+from tests.benchmarks.noise import factor_misses, means_of, rows_of, scores, shown, sums
 from tests.benchmarks.problems import real_data
 
 COUNTS = np.arange(1, 41)
@@ -102,3 +102,117 @@ def with_dorrit(folder):
     return real_data(folder) | (
         {"Dorrit": np.load(Path(folder, "dorrit.npz"))["intensity"]} if folder else {}
     )
+
+
+def grouped(effect, rate, shape, rng):
+    """A third of the subjects score higher on the first component, and are more varied."""
+    treated = rng.permutation(shape[0]) < shape[0] // 3
+    columns = [rng.normal(size=(size, 3)) for size in shape]
+    columns[0] = 1 + columns[0] * (1 + treated[:, None] / 2) + effect * np.outer(treated, [1, 0, 0])
+    truth = np.einsum("ir,jr,kr->ijk", *columns)
+    fit = tcbook.complete(np.where(rng.random(shape) < rate, rng.normal(truth, 1), np.nan), 3)
+    found = fit.regress(np.column_stack([np.ones(shape[0]), treated]))
+    cosines = np.nan_to_num(fit.factor(0).value).T @ columns[0] / np.linalg.norm(columns[0], axis=0)
+    ours = np.abs(cosines[:, 0]).argmax()
+    true = effect * np.sign(cosines[ours, 0]) / np.linalg.norm(columns[0][:, 0])
+    low, high = (end[1, ours] for end in found.confidence_interval())
+    return {
+        "significant": low > 0 or high < 0,
+        "covered": np.isfinite(high) and low <= true <= high,
+        "width": high - low if np.isfinite(high) else 0,
+    }
+
+
+def mirrored(shape, rng):
+    shared, other = (rng.normal(size=(size, 3)) for size in shape[::2])
+    truth, data = measured([shared, shared, other], 0.3, rng)
+    upper = np.triu(np.ones((shape[0],) * 2, dtype=bool))[:, :, None]
+    return scores(tcbook.complete(np.where(upper, data, data.transpose(1, 0, 2))), truth)
+
+
+def fading_components(options):
+    for row, found in rows_of(fading, {name: (name,) for name in SPECTRA}, 40, options):
+        yield (
+            row
+            | {"rank": f"{found['rank']:.1f}"}
+            | shown(found, "cells", "width", "slice means", "their width")
+        )
+
+
+def low_ranks(options):
+    for row, found in rows_of(too_low, {"one too low": (1,), "two too low": (2,)}, 40, options):
+        yield row | shown(found, "error", "cells", "width", "slice means", "their width")
+
+
+def alike_components(options):
+    cases = {
+        f"{modes} modes, rank {'given' if rank else 'chosen'}": (modes, rank)
+        for modes in (2, 3)
+        for rank in (None, 3)
+    }
+    for row, found in rows_of(alike, cases, 60, options):
+        yield row | {
+            "rank": f"{found['rank']:.1f}",
+            "factors finite": f"{found['finite'] / found['entries']:.0%}",
+            "of those, missed": f"{found['missed'] / found['finite']:.1%}",
+            **shown(found, "factor width", "cells", "width"),
+        }
+
+
+def bounds_at_zero(options):
+    for cases, count in (
+        ({"40% zeros": ("zeros", None)}, 200),
+        ({"15% negative": (0.15, None), "30% negative": (0.3, None)}, 20),
+    ):
+        for row, found in rows_of(constrained, cases, count, options):
+            yield (
+                row
+                | shown(found, "cells", "width", "total", "slice means")
+                | {"cause named": f"{found['named']:.0%}"}
+            )
+
+
+def mirror_copies(options):
+    for row, found in rows_of(mirrored, {"copies": ()}, 40, options):
+        yield row | {"true rank": f"{found['true rank']:.0%}"} | shown(found, "cells", "width")
+
+
+def regression(options):
+    cases = {
+        f"effect {effect}, {rate:.0%} observed": (effect, rate) for rate in (0.4, 0.1) for effect in (0, 1)
+    }
+    for row, found in rows_of(grouped, cases, 400, options):
+        yield row | shown(found, "significant", "covered", "width")
+
+
+def split_halves(options):
+    for name, rank in (case for case in HALVED if case[0] in with_dorrit(options.data)):
+        found = means_of(partial(halves, name, rank, options.data), 6, options.seed)
+        yield {"data": name, "rank": rank} | {key: f"{value:.3g}" for key, value in found.items()}
+
+
+def readable_ranks(options):
+    data = with_dorrit(options.data)
+    data |= (
+        {"Dorrit, less samples 2–5": np.delete(data["Dorrit"], range(1, 5), axis=0)} if options.data else {}
+    )
+    for name in [name for name in data if name not in ("kinetic", "Birmingham", "Dorrit")]:
+        found = tcbook.compare_ranks(data[name], range(1, 7))
+        yield {"data": name, "suggested": found.suggested} | {
+            f"rank {rank}": f"{core:.2f}, {same:.2f}" if core >= 0 else f"< 0, {same:.2f}"
+            for rank, core, same in zip(
+                found.rank[1:5], found.core_consistency[1:5], found.congruence[1:5], strict=True
+            )
+        }
+
+
+TABLES = [
+    fading_components,
+    low_ranks,
+    alike_components,
+    bounds_at_zero,
+    mirror_copies,
+    regression,
+    split_halves,
+    readable_ranks,
+]
