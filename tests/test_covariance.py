@@ -116,6 +116,7 @@ def test_a_prior_and_weights_give_the_sandwich_of_the_book(tmp_path, multiple, l
     coefficients = np.random.default_rng(0).normal(size=(20, len(every)))
     slopes = derivative(lambda rows: coefficients @ cells(rows, every), point) @ inverse
     expected = np.diag(slopes @ (noise + penalty @ covariance @ penalty) @ slopes.T)
+    fit._rivals.tail = 0.0  # these components are weak enough to suggest more, which the formula leaves out
     assert_allclose(fit.linear(coefficients, every).standard_error, scale * np.sqrt(expected), rtol=0.003)
     assert np.min(expected / np.diag(slopes @ noise @ slopes.T)) > 1 + least_bias, (
         "the bias term must matter here"

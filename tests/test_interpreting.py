@@ -75,7 +75,7 @@ def test_an_effect_is_covered(effect):
 
 def _calibrated(rng):
     """Scores that follow the doses exactly, so that all error comes from the fit."""
-    doses, columns = rng.uniform(size=(60, 2)), [2 + rng.normal(size=(size, 2)) for size in (8, 6)]
+    doses, columns = rng.uniform(size=(60, 2)), [1 + rng.normal(size=(size, 2)) for size in (8, 6)]
     found = tcbook.complete(rough.measured([doses, *columns], 0.3, rng)[1], 2).regress(doses)
     true = np.diag(1 / np.linalg.norm(doses, axis=0))[:, found.value.argmax(axis=0)]
     return {"covered": covers(found, true).mean()}

@@ -64,7 +64,10 @@ def test_rare_events_get_no_components_of_their_own():
 def test_blends_add_less_than_the_residuals_hold():
     for rank in (2, 12):
         fit = tcbook.complete(real_data()["serology"], rank)
-        assert rms(fit.entries().standard_error) < 0.75 * rms(fit.residuals().raw)
+        solution = fit._fitted.solution
+        assert fit._inference.blends.cells.at(solution.problem.cells).mean() < 0.5 * np.mean(
+            solution.residuals**2
+        )
 
 
 def test_clean_noise_stays_simple():

@@ -191,3 +191,8 @@ def test_a_constant_slice_does_not_take_all_the_weight():
     truth[3] = data[3] = 60
     found = noise.scores(tcbook.complete(data), truth)
     assert found["error"] < 0.03 and found["cells"] > 0.9
+
+
+def test_cells_of_very_uneven_noise_are_not_wild():
+    design = tcbook.simulate.Design((30, 30, 30), 2, 0.5, beta=5)
+    assert not any(len(tcbook.complete(design.draw(seed).observations).outliers()) for seed in range(3))

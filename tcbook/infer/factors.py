@@ -12,7 +12,7 @@ from tcbook.infer.inference import Inference, Numbers
 from tcbook.solve.normal_equations import diagonal
 
 Array = np.ndarray
-_BENDING = 3  # standard errors; where so many reach from one component to another, the fit is not linear
+_BENDING = 4.5  # standard errors; where so many reach from one component to another, the fit is not linear
 
 
 class FactorInference:
@@ -68,12 +68,13 @@ class FactorInference:
         """Components that are alike can trade parts, far beyond where their standard errors would stop."""
         layout, rows = self._layout, self._model.rows
         alike, doubts = cosines(layout, rows, rows), layout.sharing @ variances
-        distances = np.tensordot(layout.sharing, 2 - 2 * np.abs(alike), 1) + 1e-12
-        steps = np.minimum(_BENDING**2 * np.maximum.outer(doubts, doubts) / distances, 0.5)
-        steps *= np.sort(np.abs(alike).repeat(layout.sharing, axis=0), axis=0)[1:].prod(
-            axis=0
-        )  # all but one mode
-        for other in range(self._model.rank):
+        doubts = np.maximum.outer(doubts, doubts) + 1e-300
+        distances = np.sort(2 - 2 * np.abs(alike).repeat(layout.sharing, axis=0), axis=0) + 1e-12
+        # To be alike in all modes but one is enough: a matrix's factors can turn freely.
+        bent = 1 / (1 + np.minimum(distances[:-1].sum(axis=0) / (_BENDING**2 * doubts), 1e100) ** 2)
+        steps = bent * np.minimum(2 * np.sqrt(doubts / distances.sum(axis=0)), 0.6)
+        steps *= np.prod(1 - distances[:-1] / 2, axis=0)
+        for other in range(self._model.rank * self._inference.solution.problem.learned):
             signs = layout.by_row(np.sign(alike[:, other]))
             yield steps[other] * (self._unit - signs * self._unit[:, [other]])
 

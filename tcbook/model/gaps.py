@@ -6,6 +6,7 @@ Array = np.ndarray
 LEAST_ERROR = 5  # in robust standard deviations: nothing smaller is wild
 _GAP = 14  # a step this many times its mean turns up once in a million
 _BELOW = 50  # steps that give the tail's slope
+_LEAST_POWER = 2.5  # of a tail's fall; at 2 the variance is infinite
 _MOST_SHARE = 0.25
 
 
@@ -13,13 +14,14 @@ def wild_errors(errors: Array) -> Array:
     """Mark the wild ones among errors in robust standard deviations.
 
     Cutting one long tail would move the mean. Cutting two that are alike leaves it, and is worth while if
-    they hold most of the squares.
+    they fall so slowly that the noise hardly has a variance.
     """
-    wild = beyond_a_gap(errors)
-    rest = errors[~wild]
-    far = rest[np.abs(rest) > LEAST_ERROR]
-    alike = abs(np.sign(far).sum()) < min(3 * np.sqrt(len(far)), len(far) / 2)
-    return wild | (np.abs(errors) > LEAST_ERROR) if alike and 2 * far @ far > rest @ rest else wild
+    wild, far = beyond_a_gap(errors), np.abs(errors) > LEAST_ERROR
+    rest = errors[far & ~wild]
+    if abs(np.sign(rest).sum()) >= min(3 * np.sqrt(len(rest)), len(rest) / 2) or len(rest) < _BELOW / 2:
+        return wild
+    top = np.log(np.sort(np.abs(rest))[-2 * _BELOW :])
+    return wild | far if np.mean(top[1:] - top[0]) > 1 / _LEAST_POWER else wild  # Hill's estimate
 
 
 def beyond_a_gap(errors: Array) -> Array:

@@ -104,8 +104,8 @@ class Rivals:
 
     @cached_property
     def tail(self) -> float:
-        """The share of the residuals that is signal, if no freer fit accounts for it."""
-        return 0.0 if self.freer else tail_share(self._solution)
+        """The share of the residuals that is signal, if no other fit accounts for it."""
+        return 0.0 if self.freer or self.positive else tail_share(self._solution)
 
     @cached_property
     def halves(self) -> list[Model]:
