@@ -23,6 +23,7 @@ parts:
       - file: book/data/real-noise
       - file: book/data/prediction
       - file: book/data/filling
+      - file: book/data/factors
       - file: book/data/serology
   - caption: Reference
     chapters:

@@ -172,7 +172,7 @@ def _about_the_fit(inference: Inference, factors: FactorInference, left_out_erro
             f"The data support {supported} of the {inference.rank} components. The others could be noise, so "
             "their intervals are infinite and those of the cells are widened."
         )
-    if blended := np.count_nonzero(inference.blends.chances > 0.2):
+    if not inference.rivals.is_held_back and (blended := np.count_nonzero(inference.blends.chances > 0.2)):
         yield (
             f"{blended} of the components could each be a blend of several, too alike to part at this "
             "noise level. The intervals of cells, factors and weights allow for that."
@@ -187,9 +187,9 @@ def _about_the_fit(inference: Inference, factors: FactorInference, left_out_erro
     has_structure, higher = structure.further_components(solution)
     if has_structure:
         yield "The residuals still have low-rank structure. The intervals of cells allow for that misfit."
-    if factors.replicated is not None and factors.replicated < solution.rank:
+    if factors.replicated is not None and factors.replicated < supported:
         yield (
-            f"{factors.replicated} of the {solution.rank} components replicate in random halves of the "
+            f"{factors.replicated} of the {inference.rank} components replicate in random halves of the "
             "cells, and the others have wide intervals. To choose a rank that can be read, use compare_ranks."
         )
     if higher:

@@ -25,6 +25,8 @@ class FactorInference:
             inference.solution.model,
         )
         self._unit = self._layout.unit_columns(self._model.rows)
+        # Whoever gives a rank too low asks for blends. The halves then show how firm those are.
+        self._blending = not inference.rivals.is_held_back
         self._peers, self._halves = (
             [lined_up(self._layout, self._model, each) for each in rivals if len(inference.supported)]
             for rivals in (inference.rivals.peers, inference.rivals.halves)
@@ -67,14 +69,21 @@ class FactorInference:
     def _towards_alike(self, variances: Array) -> Iterator[Array]:
         """Components that are alike can trade parts, far beyond where their standard errors would stop."""
         layout, rows = self._layout, self._model.rows
-        alike, doubts = cosines(layout, rows, rows), layout.sharing @ variances
+        # What the noise would give a component on its own is no trade.
+        solution = self._inference.solution
+        alone = (
+            solution.variance
+            * layout.by_group(1 / diagonal(solution.blocks + solution.penalties + 1e-300))
+            / layout.norms(rows) ** 2
+        )
+        alike, doubts = cosines(layout, rows, rows), layout.sharing @ np.maximum(variances - alone, 0)
         doubts = np.maximum.outer(doubts, doubts) + 1e-300
         distances = np.sort(2 - 2 * np.abs(alike).repeat(layout.sharing, axis=0), axis=0) + 1e-12
         # To be alike in all modes but one is enough: a matrix's factors can turn freely.
         bent = 1 / (1 + np.minimum(distances[:-1].sum(axis=0) / (_BENDING**2 * doubts), 1e100) ** 2)
         steps = bent * np.minimum(2 * np.sqrt(doubts / distances.sum(axis=0)), 0.6)
         steps *= np.prod(1 - distances[:-1] / 2, axis=0)
-        for other in range(self._model.rank * self._inference.solution.problem.learned):
+        for other in range(self._model.rank * solution.problem.learned):
             signs = layout.by_row(np.sign(alike[:, other]))
             yield steps[other] * (self._unit - signs * self._unit[:, [other]])
 
@@ -89,7 +98,9 @@ class FactorInference:
         if len(kept := inference.supported):
             found, gap = self._sandwich(mode), self._gaps[group.rows][:, kept]
             blocks = found.variance[:, kept[:, None], kept] + gap[:, :, None] * gap[:, None, :]
-            diagonal(blocks)[:] += np.maximum(inference.blends.entries[group.rows][:, kept] - gap**2, 0)
+            diagonal(blocks)[:] += np.maximum(
+                self._blending * inference.blends.entries[group.rows][:, kept] - gap**2, 0
+            )
             covariance[np.ix_(group.slices, kept, kept)] = blocks
             degrees[np.ix_(group.slices, kept)] = found.degrees[:, kept]
         return Spread(covariance, degrees)
@@ -117,7 +128,7 @@ class FactorInference:
         )
         if len(kept := inference.supported):
             found, sizes = inference.covariance.of_log_strengths(), layout.strengths(self._model.rows)
-            variance = sizes**2 * (found.variance + inference.blends.weights)
+            variance = sizes**2 * (found.variance + self._blending * inference.blends.weights)
             # Averaging over a column's doubtful direction shortens it. Its expected length counts as a rival.
             expected = np.sqrt(self._model.rows**2 + diagonal(solution.spreads))
             gaps = [sizes - layout.strengths(rows) for rows in (expected, *self._peers)]

@@ -19,6 +19,7 @@ from tcbook.plot import drawing
 
 Array = np.ndarray
 _MARKERS = "osD^vP<X"
+_MOST_DOTS = 100  # more would merge into a line
 _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 
 
@@ -52,7 +53,7 @@ def factor(
     groups : array_like or Series, optional
         A group for each slice, up to eight. Colours then tell the groups, and markers the components.
     heat_map : bool, optional
-        Draw the entries as colours, with a dot on those whose interval holds zero.
+        Draw the entries as colours. For up to 100 slices, a dot marks those whose interval holds zero.
     confidence_level, simultaneous : optional
         As for ``Estimate.confidence_interval``.
     ax : matplotlib.axes.Axes, optional
@@ -134,7 +135,7 @@ def _heat_map(ax: Axes, estimate: Estimate, series: Array, columns: list[int]) -
     most = np.max(np.abs(value), where=np.isfinite(value), initial=1e-300)
     palette = mpl.colormaps["RdBu_r"].with_extremes(bad="0.75")
     image = ax.imshow(value, cmap=palette, vmin=-most, vmax=most, aspect="auto", interpolation="nearest")
-    rows, places = np.nonzero((low <= 0) & (high >= 0))
+    rows, places = np.nonzero((low <= 0) & (high >= 0) & (value.shape[1] <= _MOST_DOTS))
     ax.plot(places, rows, ".", color="0.3", markersize=2)
     ax.figure.colorbar(image, ax=ax, label="factor entry" + "\n(dot: could be 0)" * bool(len(rows)))
     ax.set_yticks(range(len(columns)), map(str, columns))
@@ -214,7 +215,7 @@ def compare_ranks(
     for ax, least in ((core, CONSISTENT), (halves, REPLICATED)):
         ax.axhline(least, **drawing.REFERENCE)
         ax.set_ylim(-0.05, 1.05)
-    error.set_ylim(bottom=0)
+    error.update_datalim([(ranks[0], 0)])
     for ax, title in (
         (error, "held-out error"),
         (core, "core consistency"),

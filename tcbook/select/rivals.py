@@ -48,6 +48,10 @@ class Rivals:
         searched = solution.problem.learned and solution.rank
         return bool(searched and leaves_structure(self.fitted, rank_is_given=self._rank_is_given))
 
+    @property
+    def is_held_back(self) -> bool:
+        return self._rank_is_given and self.leaves_structure
+
     @cached_property
     def positive(self) -> list[Model]:
         return positive_fits(self._solution, 2, np.random.default_rng(0))
@@ -89,7 +93,7 @@ class Rivals:
         with progress.showing("Fitting a rival", self.shown):
             solution, problem = self._unbound, self._solution.problem
             may_grow = problem.learned and solution.rank < largest_rank(problem)
-            if may_grow and (self.bound_is_wrong or (self._rank_is_given and self.leaves_structure)):
+            if may_grow and (self.bound_is_wrong or self.is_held_back):
                 chosen = self._afresh(Problem.of(self._measurements), None, nonnegative=False, ridge=None)
                 solution = chosen if chosen.rank > solution.rank else solution
         if solution is self._solution:
