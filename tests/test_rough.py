@@ -123,3 +123,12 @@ def test_an_undirected_network_is_recognised():
     fit = tcbook.complete(links | links.mT, 1)
     assert fit.observations.symmetric == ((1, 2),)
     assert_allclose(fit.impute(), links | links.mT)
+
+
+def test_uneven_noise_is_no_misfit_even_to_an_unweighted_fit():
+    observations = Design((40, 30, 20), 3, 0.25, noise_spread=0.4).draw(0).observations
+    errors = [
+        tcbook.complete(observations, 3, noise="constant", ridge=each).entries().standard_error
+        for each in ("auto", 0)
+    ]
+    assert rms(errors[0]) == pytest.approx(rms(errors[1]), rel=0.05)

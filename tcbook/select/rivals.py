@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,8 @@ class Rivals:
             solution, problem = self._unbound, self._solution.problem
             may_grow = problem.learned and solution.rank < largest_rank(problem)
             if may_grow and (self.bound_is_wrong or self.is_held_back):
-                chosen = self._afresh(Problem.of(self._measurements), None, nonnegative=False, ridge=None)
+                # It learns the noise whatever the options, or it would take uneven noise for components.
+                chosen = _afresh(Problem.of(self._measurements), None, learn_noise=True, rough=True)
                 solution = chosen if chosen.rank > solution.rank else solution
         if solution is self._solution:
             return None
@@ -132,22 +134,11 @@ class Rivals:
 
     def refitted(self, part: Problem, rank: int) -> Model:
         """Fit some of the cells from the start, with the fit's own options."""
-        own = self._solution.problem
-        return self._afresh(
-            part, rank, nonnegative=own.nonnegative, ridge=None if own.learned else own.ridge
-        ).model
+        own, screened = self._solution.problem, self._measurements.screened
+        ridge = None if own.learned else own.ridge
+        return _afresh(part, rank, learn_noise=screened, nonnegative=own.nonnegative, ridge=ridge).model
 
-    def _afresh(
-        self, problem: Problem, rank: int | None, *, nonnegative: bool, ridge: float | None
-    ) -> Solution:
-        screened, rng = self._measurements.screened, np.random.default_rng(0)
-        return select(
-            problem,
-            rank,
-            nonnegative=nonnegative,
-            ridge=ridge,
-            learn_noise=screened,
-            ordered=None,
-            rng=rng,
-            rough=rank is None,
-        ).solution
+
+def _afresh(problem: Problem, rank: int | None, **options: Any) -> Solution:
+    options = {"nonnegative": False, "ridge": None, "ordered": None} | options
+    return select(problem, rank, rng=np.random.default_rng(0), **options).solution

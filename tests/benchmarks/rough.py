@@ -178,11 +178,10 @@ def mirror_copies(options):
 
 
 def regression(options):
-    cases = {
-        f"effect {effect}, {rate:.0%} observed": (effect, rate) for rate in (0.4, 0.1) for effect in (0, 1)
-    }
-    for row, found in rows_of(grouped, cases, 400, options):
-        yield row | shown(found, "significant", "covered", "width")
+    for rate, count in ((0.4, 1500), (0.1, 400)):
+        cases = {f"effect {effect}, {rate:.0%} observed": (effect, rate) for effect in (0, 1)}
+        for row, found in rows_of(grouped, cases, count, options):
+            yield row | shown(found, "significant", "covered", "width")
 
 
 def split_halves(options):
