@@ -99,7 +99,9 @@ def calls(options):
         for name, design in {"40 × 30 × 20": GENERAL, "A": A, "B": B}.items():
             columns[name] = _time_calls(design, Path(folder, "fit.npz"), options.seed)
     for call in columns["A"]:
-        yield {"call": call} | {name: f"{1000 * times[call]:.3g} ms" for name, times in columns.items()}
+        yield {"call": call} | {
+            name: f"{float(f'{1000 * times[call]:.3g}'):g} ms" for name, times in columns.items()
+        }
 
 
 def _time_calls(design, path, seed):
