@@ -215,7 +215,6 @@ def compare_ranks(
     for ax, least in ((core, CONSISTENT), (halves, REPLICATED)):
         ax.axhline(least, **drawing.REFERENCE)
         ax.set_ylim(-0.05, 1.05)
-    error.update_datalim([(ranks[0], 0)])
     for ax, title in (
         (error, "held-out error"),
         (core, "core consistency"),
