@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tcbook.completion import Completion
-from tcbook.data.containers import as_observations
+from tcbook.data.observations import as_observations
 from tcbook.fitting import complete
 from tcbook.infer.components import REPLICATED, weakest_match
 from tcbook.infer.core import core_consistency

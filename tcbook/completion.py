@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcbook import storage
-from tcbook.data import containers
 from tcbook.data.coefficients import read_coefficients
 from tcbook.data.covariates import read_covariates
 from tcbook.data.labels import Axes
 from tcbook.data.measurements import Measurements
+from tcbook.data.new_slices import new_slices
 from tcbook.data.observations import MAX_CELLS
 from tcbook.diagnostics import Outliers, Projection, Residuals, Slices, residuals_of
 from tcbook.estimate import Estimate, Prediction, check_confidence_level
@@ -360,7 +360,7 @@ class Completion:
         ((3, 2), [1.0, 1.0, 12.0])
         """
         number = self.observations.mode_number(mode)
-        observations = containers.new_slices(new_data, self.observations, number)
+        observations = new_slices(new_data, self.observations, number)
         new = self._measurements.for_new_slices(observations, number, censored)
         numbers, slices = projection.project(self._inference, self._factors, new, number)
         labels = observations.labels

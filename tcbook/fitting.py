@@ -11,11 +11,10 @@ import numpy as np
 
 from tcbook import storage
 from tcbook.completion import Completion
-from tcbook.data.checks import Symmetric
-from tcbook.data.containers import as_observations
 from tcbook.data.measurements import Measurements
 from tcbook.data.mirrors import with_mirrors_merged
-from tcbook.data.observations import Observations
+from tcbook.data.modes import Symmetric
+from tcbook.data.observations import Observations, as_observations
 from tcbook.model.problem import Problem
 from tcbook.predict.predictor import Options, orderable_modes
 from tcbook.progress import showing

@@ -15,9 +15,8 @@ from threadpoolctl import ThreadpoolController
 
 from tcbook import kernels
 from tcbook.completion import Completion
-from tcbook.data import cells, checks
-from tcbook.data.checks import Groups, Symmetric
-from tcbook.data.labels import default_names
+from tcbook.data import cells
+from tcbook.data.modes import Groups, Symmetric, default_names, symmetry_groups
 from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate
 from tcbook.fitting import complete
@@ -82,7 +81,7 @@ class Design:
 
     @property
     def _groups(self) -> Groups:
-        return checks.symmetry_groups(self.symmetric, default_names(len(self.shape)))
+        return symmetry_groups(self.symmetric, default_names(len(self.shape)))
 
     def _for_each_mode(self, draw: Callable[[int], Array]) -> list[Array]:
         drawn = {group: draw(self.shape[group[0]]) for group in self._groups}

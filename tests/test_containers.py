@@ -11,8 +11,8 @@ import pytest
 import xarray as xr
 from scipy import sparse
 
-from tcbook.data.containers import as_observations, new_slices
-from tcbook.data.observations import Observations
+from tcbook.data.new_slices import new_slices
+from tcbook.data.observations import Observations, as_observations
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -118,8 +118,8 @@ def test_symmetry_of_observations_may_be_repeated_but_not_changed():
 
 def test_arrays_need_no_optional_library():
     code = (
-        "import sys; from tcbook import estimate; from tcbook.data import containers, labels;"
-        "data = containers.as_observations([[[1.0]]]);"
+        "import sys; from tcbook import estimate; from tcbook.data import labels, observations;"
+        "data = observations.as_observations([[[1.0]]]);"
         "labels.Labels.from_arrays(data.labels.to_arrays());"
         "estimate.Estimate([1], [1], axes=data.labels.for_components(1)).confidence_interval();"
         "print({'pandas', 'xarray', 'scipy.stats'} & set(sys.modules))"

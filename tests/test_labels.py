@@ -11,9 +11,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from tcbook.data.containers import as_observations
 from tcbook.data.labels import Labels
-from tcbook.data.observations import Observations
+from tcbook.data.observations import Observations, as_observations
 from tcbook.estimate import Estimate
 
 pytestmark = pytest.mark.filterwarnings("error")

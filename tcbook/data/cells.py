@@ -7,8 +7,8 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from tcbook.data.checks import Groups
 from tcbook.data.labels import Labels
+from tcbook.data.modes import Groups
 
 
 def unravel(flat: NDArray, shape: tuple[int, ...]) -> NDArray[np.int32]:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tcbook.data import checks
 from tcbook.data.labels import Axes, Labels
 from tcbook.data.optional import is_instance
+from tcbook.data.values import check_dense, check_values
 
 
 def read_coefficients(coefficients: Any, cells: Axes) -> tuple[np.ndarray, Axes]:
@@ -14,7 +14,7 @@ def read_coefficients(coefficients: Any, cells: Axes) -> tuple[np.ndarray, Axes]
     labels = None
     if is_instance(coefficients, "xarray", "DataArray") and cells.positions is None:
         coefficients, labels = _line_up(coefficients, cells.labels)
-    array = checks.check_values(checks.check_dense(coefficients), "coefficient {}".format)
+    array = check_values(check_dense(coefficients), "coefficient {}".format)
     leading = array.shape[: max(array.ndim - len(cells.shape), 0)]
     if len(leading) > 1 or array.shape != leading + cells.shape or 0 in leading:
         raise ValueError(

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tcbook.data import checks
 from tcbook.data.labels import Axes, Labels
 from tcbook.data.optional import is_instance
+from tcbook.data.values import check_dense, check_values
 
 
 def in_slice_order(given: Any, labels: Labels, mode: int, name: str) -> Any:
@@ -47,7 +47,7 @@ def read_covariates(given: Any, labels: Labels, mode: int, rank: int) -> tuple[n
                 f"The covariate {others[0]!r} is not a number. For groups, use pandas.get_dummies."
             )
         given, names = table.to_numpy(float, na_value=np.nan), table.columns.to_flat_index()
-    matrix = checks.check_values(checks.check_dense(given), "covariate {}".format).astype(float)
+    matrix = check_values(check_dense(given), "covariate {}".format).astype(float)
     if matrix.ndim > 2 or matrix.size == 0 or np.isinf(matrix).any():
         raise ValueError("The covariates must be a table of finite numbers, or NaN where one is not known.")
     matrix, coordinates = matrix.reshape(len(matrix), -1), None

@@ -5,36 +5,17 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tcbook.data import encoding
+from tcbook.data.modes import default_names
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
-
-
-def mode_number(mode: Hashable, names: tuple[Hashable, ...]) -> int:
-    """Return the position of a mode given by position or by name."""
-    order = len(names)
-    if isinstance(mode, Integral) and not isinstance(mode, bool):
-        if -order <= int(mode) < order:
-            return int(mode) % order
-    elif not isinstance(mode, (bool, float)) and mode in names:
-        return names.index(mode)
-    raise ValueError(
-        f"There is no mode {mode!r}. Give a position from 0 to {order - 1}, "
-        f"or one of the names {list(names)}."
-    )
-
-
-def default_names(order: int) -> tuple[str, ...]:
-    """Return the names of modes that the user has not named."""
-    return tuple(f"mode_{mode}" for mode in range(order))
 
 
 def _unused(name: Hashable, taken: Collection[Hashable]) -> Hashable:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcbook.data import checks
 from tcbook.data.labels import Labels
 from tcbook.data.observations import Observations
 from tcbook.data.optional import is_instance
+from tcbook.data.values import check_values
 
 Array = np.ndarray
 
@@ -133,7 +133,7 @@ def _read(given: Any, observations: Observations, name: str) -> Given | None:
         )
     labelled = is_instance(given, "xarray", "DataArray") and labels.container != "array"
     given = _by_label(given, labels, name) if labelled else [given] if np.ndim(given) == 0 else given
-    numbers = checks.check_values(given, f"entry {{}} of {name}".format).astype(float)
+    numbers = check_values(given, f"entry {{}} of {name}".format).astype(float)
     by_rows = len(source.shape) == 1
     if by_rows and numbers.shape == source.shape:
         return Given(numbers[source.places])

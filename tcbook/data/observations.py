@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcbook.data import cells, checks
-from tcbook.data.checks import Groups, Symmetric
-from tcbook.data.labels import Labels, mode_number
+from tcbook.data import cells
+from tcbook.data.labels import Labels
+from tcbook.data.modes import Groups, Symmetric, check_shape, default_names, mode_number, symmetry_groups
 from tcbook.data.optional import is_instance
+from tcbook.data.positions import check_index
+from tcbook.data.values import check_count, check_dense, check_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +70,7 @@ class Observations:
         symmetric: Symmetric = False,
         mode_names: Sequence[Hashable] | None = None,
     ) -> None:
-        labels = Labels.unlabelled(checks.check_shape(shape), mode_names)
+        labels = Labels.unlabelled(check_shape(shape), mode_names)
         self._read_rows(index, values, labels, symmetric)
 
     @classmethod
@@ -112,15 +114,15 @@ class Observations:
 
             array, labels = read_data_array(array, symmetric, mode_names)
         else:
-            array = checks.check_dense(array)
-            labels = Labels.unlabelled(checks.check_shape(array.shape), mode_names)
+            array = check_dense(array)
+            labels = Labels.unlabelled(check_shape(array.shape), mode_names)
         self = cls.__new__(cls)
         self._describe(labels, symmetric)
 
         def where(place: int) -> str:
             return f"cell {labels.cell(np.unravel_index(place, labels.shape))}"
 
-        numbers = checks.check_values(array, where).ravel()
+        numbers = check_values(array, where).ravel()
         flat = np.flatnonzero(numbers == numbers)
         index = cells.unravel(flat, labels.shape)
         self._store(
@@ -274,7 +276,7 @@ class Observations:
             from tcbook.data.tables import locate_rows
 
             return locate_rows(index, self._labels)
-        return checks.check_index(index, self._labels)
+        return check_index(index, self._labels)
 
     def canonical(self, positions: NDArray) -> NDArray[np.int32]:
         """Return the mirror image under which each cell is stored.
@@ -320,13 +322,13 @@ class Observations:
 
     def _describe(self, labels: Labels, symmetric: Symmetric) -> None:
         self._labels = labels
-        self._groups = checks.symmetry_groups(symmetric, labels.names)
-        checks.check_symmetric_sizes(self._groups, labels)
+        self._groups = symmetry_groups(symmetric, labels.names)
+        check_symmetric_sizes(self._groups, labels)
 
     def _read_rows(self, index: Any, values: ArrayLike, labels: Labels, symmetric: Symmetric) -> None:
         self._describe(labels, symmetric)
-        index = checks.check_index(index, labels)
-        numbers = checks.check_values(values, "row {}".format)
+        index = check_index(index, labels)
+        numbers = check_values(values, "row {}".format)
         if numbers.shape != (len(index),):
             raise ValueError(
                 f"The index lists {len(index)} cells, so values must have shape "
@@ -341,7 +343,7 @@ class Observations:
         self._store(index, measured, numbers.dtype, Source(shape, rows))
 
     def _measured(self, index: NDArray, numbers: NDArray) -> NDArray[np.float64]:
-        checks.check_count(len(numbers))
+        check_count(len(numbers))
         # Adding zero copies, and turns -0.0 into 0.0 so that ties sort one way.
         values = np.add(numbers, 0.0, dtype=np.float64)
         if (infinite := np.isinf(values)).any():
@@ -362,3 +364,55 @@ class Observations:
             values, places = values[rows], places[rows]
         index.flags.writeable = values.flags.writeable = False
         self._index, self._values, self._source = index, values, source._replace(places=places)
+
+
+def as_observations(data: Any, symmetric: Symmetric | None = None) -> Observations:
+    """Return the observed cells of any container that `complete` accepts.
+
+    Examples
+    --------
+    >>> as_observations(np.ones((2, 2, 3)), symmetric=(0, 1))
+    Observations(9 values, shape=(2, 2, 3), symmetric=((0, 1),))
+    """
+    if isinstance(data, Observations):
+        if symmetric is not None and symmetry_groups(symmetric, data.labels.names) != data.groups:
+            raise ValueError(
+                f"symmetric={symmetric!r} conflicts with the Observations, which were built with "
+                f"symmetric={data.symmetric}. State the symmetry where you build them, and leave it out here."
+            )
+        return data
+    if symmetric is None:
+        symmetric = False
+    if is_instance(data, "pandas", "Series"):
+        return _from_columns(_levels(data), data, symmetric)
+    return Observations.from_array(data, symmetric=symmetric)
+
+
+def _levels(series: Any) -> dict[Hashable, Any]:
+    """Return the label columns of a Series, by mode name."""
+    levels = series.index
+    fallback = default_names(levels.nlevels)
+    names = [fallback[mode] if name is None else name for mode, name in enumerate(levels.names)]
+    if len(set(names)) < len(names):
+        raise ValueError(f"The index levels need different names, not {names}. Use rename_axis.")
+    return {name: levels.get_level_values(mode) for mode, name in enumerate(names)}
+
+
+def _from_columns(columns: dict[Hashable, Any], series: Any, symmetric: Symmetric) -> Observations:
+    from tcbook.data.tables import read_columns
+
+    index, values, labels = read_columns(list(columns.values()), tuple(columns), series, symmetric)
+    observations = Observations.from_labels(index, values, labels, symmetric=symmetric)
+    observations._source = observations._source._replace(row_labels=series.index)
+    return observations
+
+
+def check_symmetric_sizes(groups: Groups, labels: Labels) -> None:
+    """Refuse modes that share a factor but differ in length."""
+    for group in groups:
+        sizes = {labels.name(mode): labels.shape[mode] for mode in group}
+        if len(set(sizes.values())) > 1:
+            raise ValueError(
+                f"Symmetric modes must have equal lengths, but these have {sizes}. "
+                "Name only the modes that share a factor, as in symmetric=(0, 1)."
+            )

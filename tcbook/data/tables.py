@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tcbook.data import checks
-from tcbook.data.checks import Symmetric
 from tcbook.data.labels import Labels
+from tcbook.data.modes import Symmetric, check_shape, symmetry_groups
+from tcbook.data.positions import check_column
+from tcbook.data.values import check_count, check_values
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -42,14 +43,14 @@ def read_columns(
     columns: Sequence[Any], names: tuple[Hashable, ...], values: pd.Series, symmetric: Symmetric
 ) -> tuple[NDArray, NDArray, Labels]:
     """Return positions, values and labels from a column of labels for each mode."""
-    checks.check_shape([1] * len(names))
+    check_shape([1] * len(names))
 
     def row(place: int) -> str:
         return f"row {values.index[[place]].tolist()[0]!r}"
 
-    numbers = checks.check_values(_numbers(values), row)
+    numbers = check_values(_numbers(values), row)
     observed = ~np.isnan(numbers)
-    checks.check_count(np.count_nonzero(observed))
+    check_count(np.count_nonzero(observed))
     coded = [_factorize(column) for column in columns]
     labelled = np.ones(len(numbers), dtype=bool)
     for name, (codes, _) in zip(names, coded, strict=True):
@@ -67,7 +68,7 @@ def read_columns(
 
     index = np.zeros((len(numbers), len(names)), dtype=np.int32)
     indexes: dict[int, pd.Index] = {}
-    for group in checks.symmetry_groups(symmetric, names):
+    for group in symmetry_groups(symmetric, names):
         shared = _sorted(_union([coded[mode][1] for mode in group]))
         _check_spelling(shared, names[group[0]])
         for mode in group:
@@ -84,9 +85,9 @@ def read_data_array(
     """Return a DataArray's values and labels, with symmetric modes lined up by label."""
     if mode_names is not None:
         raise ValueError("A DataArray names its own modes: use its rename method, not mode_names.")
-    shape, names = checks.check_shape(array.shape), array.dims
+    shape, names = check_shape(array.shape), array.dims
     indexes = [array.indexes[name].to_flat_index() if name in array.indexes else None for name in names]
-    for group in checks.symmetry_groups(symmetric, names):
+    for group in symmetry_groups(symmetric, names):
         own = {names[mode]: index for mode in group if (index := indexes[mode]) is not None}
         if not own:
             continue
@@ -140,7 +141,7 @@ def locate(wanted: pd.Index, labels: Labels, mode: int) -> NDArray:
             raise ValueError(
                 f"Unknown label {wanted[0]!r}: {name} has no labels, so give positions counted from 0."
             )
-        return checks.check_column(wanted.to_numpy(), labels.shape[mode], name)
+        return check_column(wanted.to_numpy(), labels.shape[mode], name)
     if known.equals(wanted):
         return np.arange(len(known))
     if not known.is_unique:

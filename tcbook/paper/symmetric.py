@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tcbook import kernels
-from tcbook.data import checks
-from tcbook.data.containers import as_observations
 from tcbook.data.labels import Labels
-from tcbook.data.observations import Observations
+from tcbook.data.observations import Observations, as_observations
+from tcbook.data.positions import check_index
 from tcbook.kernels import spectral
 
 Seed = int | np.random.Generator
@@ -100,7 +99,7 @@ def as_factors(factors: ArrayLike, size: int | None = None) -> NDArray:
 
 def as_cells(index: ArrayLike, size: int) -> NDArray:
     """Check an (m, 3) index, which the kernels would follow out of bounds, and sort each cell."""
-    cells = checks.check_index(index, Labels.unlabelled((size,) * 3, None))
+    cells = check_index(index, Labels.unlabelled((size,) * 3, None))
     return np.ascontiguousarray(np.sort(cells, axis=1), dtype=np.int32)
 
 

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy import special
 
-from tcbook.data import checks
+from tcbook.data.values import check_values
 from tcbook.plot import drawing
 from tcbook.plot.components import compare_ranks, factor, factors
 
@@ -281,7 +281,7 @@ def calibration(
     cells = fit.observations.positions(index)
     if index is None:
         values = drawing.in_cell_order(values, fit.observations.labels)
-    measured = checks.check_values(values, "held-out value {}".format).ravel().astype(float)
+    measured = check_values(values, "held-out value {}".format).ravel().astype(float)
     if len(measured) != len(cells):
         raise ValueError(f"The index lists {len(cells)} cells, but there are {len(measured)} values.")
     present = ~np.isnan(measured)
@@ -324,7 +324,7 @@ def qq(errors: ArrayLike, *, label: str | None = None, ax: Axes | None = None) -
     >>> tcbook.plot.qq(np.random.default_rng(0).normal(size=200)).get_xlabel()
     'standard normal quantile'
     """
-    numbers = checks.check_values(errors, "error {}".format).ravel().astype(float)
+    numbers = check_values(errors, "error {}".format).ravel().astype(float)
     if not np.isfinite(numbers).any():
         raise ValueError("There are no finite errors to plot.")
     ax = ax or plt.subplots(figsize=(4.5, 4))[1]

@@ -1,4 +1,4 @@
-"""Turn whatever holds a user's data into `Observations`."""
+"""New slices of a mode, lined up with the data that was fitted."""
 
 from __future__ import annotations
 
@@ -9,33 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tcbook.data import checks
-from tcbook.data.checks import Symmetric
-from tcbook.data.labels import Labels, default_names
-from tcbook.data.observations import Observations
+from tcbook.data.labels import Labels
+from tcbook.data.modes import default_names
+from tcbook.data.observations import Observations, _from_columns, _levels
 from tcbook.data.optional import is_instance
-
-
-def as_observations(data: Any, symmetric: Symmetric | None = None) -> Observations:
-    """Return the observed cells of any container that `complete` accepts.
-
-    Examples
-    --------
-    >>> as_observations(np.ones((2, 2, 3)), symmetric=(0, 1))
-    Observations(9 values, shape=(2, 2, 3), symmetric=((0, 1),))
-    """
-    if isinstance(data, Observations):
-        if symmetric is not None and checks.symmetry_groups(symmetric, data.labels.names) != data.groups:
-            raise ValueError(
-                f"symmetric={symmetric!r} conflicts with the Observations, which were built with "
-                f"symmetric={data.symmetric}. State the symmetry where you build them, and leave it out here."
-            )
-        return data
-    if symmetric is None:
-        symmetric = False
-    if is_instance(data, "pandas", "Series"):
-        return _from_columns(_levels(data), data, symmetric)
-    return Observations.from_array(data, symmetric=symmetric)
+from tcbook.data.values import check_dense
 
 
 def new_slices(new_data: Any, observations: Observations, mode: Hashable) -> Observations:
@@ -47,6 +25,7 @@ def new_slices(new_data: Any, observations: Observations, mode: Hashable) -> Obs
 
     Examples
     --------
+    >>> from tcbook.data.observations import as_observations
     >>> new_slices(np.ones((3, 2)), as_observations(np.ones((4, 3, 2))), 0)
     Observations(6 values, shape=(1, 3, 2))
     """
@@ -69,25 +48,6 @@ def new_slices(new_data: Any, observations: Observations, mode: Hashable) -> Obs
     return lined_up
 
 
-def _levels(series: Any) -> dict[Hashable, Any]:
-    """Return the label columns of a Series, by mode name."""
-    levels = series.index
-    fallback = default_names(levels.nlevels)
-    names = [fallback[mode] if name is None else name for mode, name in enumerate(levels.names)]
-    if len(set(names)) < len(names):
-        raise ValueError(f"The index levels need different names, not {names}. Use rename_axis.")
-    return {name: levels.get_level_values(mode) for mode, name in enumerate(names)}
-
-
-def _from_columns(columns: dict[Hashable, Any], series: Any, symmetric: Symmetric) -> Observations:
-    from tcbook.data.tables import read_columns
-
-    index, values, labels = read_columns(list(columns.values()), tuple(columns), series, symmetric)
-    observations = Observations.from_labels(index, values, labels, symmetric=symmetric)
-    observations._source = observations._source._replace(row_labels=series.index)
-    return observations
-
-
 def _read_slices(data: Any, observations: Observations, mode: int) -> Observations:
     """Read new data, with its modes in the fitted order but its own labels."""
     fitted = observations.labels
@@ -108,7 +68,7 @@ def _read_slices(data: Any, observations: Observations, mode: int) -> Observatio
             names[mode] = fitted.names[mode]
             data = data.expand_dims([names[mode]])
         return Observations.from_array(data.transpose(*names), symmetric=symmetric)
-    array = checks.check_dense(data)
+    array = check_dense(data)
     if _match_modes(default_names(array.ndim), fitted, mode)[mode] is None:
         array = np.expand_dims(array, mode)
     return Observations.from_array(array, symmetric=symmetric, mode_names=fitted.names)
