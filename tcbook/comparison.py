@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tcbook.completion import Completion
+from tcbook.data.modes import FIRST
 from tcbook.data.observations import as_observations
 from tcbook.fitting import complete
 from tcbook.infer.components import REPLICATED, weakest_match
@@ -80,7 +81,9 @@ class RankComparison:
         return pd.DataFrame({name: column for name, column in vars(self).items() if name != "split"})
 
 
-def compare_ranks(data: Any, ranks: Iterable[int], *, split: Hashable = 0, **options: Any) -> RankComparison:
+def compare_ranks(
+    data: Any, ranks: Iterable[int], *, split: Hashable = FIRST, **options: Any
+) -> RankComparison:
     """Fit each rank, and measure how well it predicts, and whether its components can be read.
 
     The rank that `complete` chooses predicts best. It can be far above the number of sources in the data.

@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcbook import storage
+from tcbook.data.alignment import row_labels
 from tcbook.data.coefficients import read_coefficients
 from tcbook.data.covariates import read_covariates
 from tcbook.data.labels import Axes
 from tcbook.data.measurements import Measurements
+from tcbook.data.modes import FIRST
 from tcbook.data.new_slices import new_slices
 from tcbook.data.observations import MAX_CELLS
 from tcbook.diagnostics import Outliers, Projection, Residuals, Slices, residuals_of
@@ -43,7 +45,7 @@ class Completion:
     """A fitted tensor with error bars, as `complete` and `load` return it.
 
     The covariance and the average of fits are computed on first use, then kept. An ``index`` is an integer
-    array of shape (m, order), a tuple of arrays as ``np.nonzero`` gives, or a DataFrame of labels; None means
+    array of shape (m, order), a tuple of arrays as ``np.nonzero`` gives, or a table of labels; None means
     every cell. A ``mode`` is a position or a name. The methods' examples use the ``fit`` of the one below.
 
     Attributes
@@ -147,7 +149,7 @@ class Completion:
 
     def _locate(self, index: Any) -> tuple[Array, Axes]:
         positions = self.observations.positions(index)
-        axes = self._labels.for_cells(None if index is None else positions)
+        axes = self._labels.for_cells(None if index is None else positions, row_labels(index))
         return self.observations.canonical(positions) if self.observations.symmetric else positions, axes
 
     def entries(self, index: Any = None) -> Estimate:
@@ -243,7 +245,7 @@ class Completion:
             )
         return self._estimate(self._inference.sums(matrix, positions), axes, signed=True)
 
-    def regress(self, covariates: Any, mode: Hashable = 0) -> Estimate:
+    def regress(self, covariates: Any, mode: Hashable = FIRST) -> Estimate:
         """Estimate the (k, rank) coefficients of ``factor(mode)`` on covariates, such as groups or doses.
 
         The slices count as independent draws from a population, so the errors include their scatter. Slices
@@ -343,7 +345,7 @@ class Completion:
         return axes.stacked("draw", count).wrap(drawn.reshape(count, *axes.shape))
 
     def project(
-        self, new_data: Any, mode: Hashable = 0, *, censored: tuple[Any, Any] | None = None
+        self, new_data: Any, mode: Hashable = FIRST, *, censored: tuple[Any, Any] | None = None
     ) -> Projection:
         """Estimate the rows of new slices along ``mode``, on the scale of ``factor(mode)``.
 
@@ -429,19 +431,19 @@ class Completion:
         return self._summary
 
     def to_tensorly(self) -> Any:
-        """Return the weights and factors as a TensorLy ``CPTensor``, without their errors.
+        """Return the weights and factors as a TensorLy ``CPTensor`` in its backend, without their errors.
 
         Examples
         --------
         >>> fit.to_tensorly().shape
         (12, 10, 8)
         """
-        from tensorly.cp_tensor import CPTensor
+        import tensorly
 
         if self.rank == 0:
             raise ValueError("The fit has rank 0, which a CPTensor cannot hold. Give complete a rank.")
-        factors = [self._fitted.unit_factor(mode) for mode in range(self.observations.order)]
-        return CPTensor((self._fitted.signed_weights(), factors))
+        factors = [tensorly.tensor(self._fitted.unit_factor(mode)) for mode in range(self.observations.order)]
+        return tensorly.cp_tensor.CPTensor((tensorly.tensor(self._fitted.signed_weights()), factors))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one file, which `load` reads. The file contains the observed data.

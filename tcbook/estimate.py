@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from tcbook.data.labels import Axes, Labels
+from tcbook.data.values import check_flag
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -216,7 +217,7 @@ class Estimate:
     def _bounds(self, level: float, simultaneous: bool) -> tuple[NDArray, NDArray]:
         tail = (1 - check_confidence_level(level)) / 2
         known = np.isfinite(self._value) & np.isfinite(self._standard_error)
-        if simultaneous:
+        if check_flag(simultaneous, "simultaneous"):
             tail /= max(int(np.count_nonzero(known)), 1)
         # fmax also replaces the NaN degrees that unknown entries may carry.
         quantile = student_quantile(np.fmax(self._degrees, 1.0), tail)

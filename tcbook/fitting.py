@@ -3,7 +3,6 @@
 import copy
 import math
 import os
-from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ from tcbook import storage
 from tcbook.completion import Completion
 from tcbook.data.measurements import Measurements
 from tcbook.data.mirrors import with_mirrors_merged
-from tcbook.data.modes import Symmetric
+from tcbook.data.modes import Symmetric, mode_numbers
 from tcbook.data.observations import Observations, as_observations
 from tcbook.model.problem import Problem
 from tcbook.predict.predictor import Options, orderable_modes
@@ -155,8 +154,7 @@ def _ordered_modes(ordered: Any, observations: Observations, ridge: Any) -> tupl
         raise ValueError(
             f'ordered must be "auto", () for none, or the modes, such as (1, 2), not {ordered!r}.'
         )
-    listed = ordered if isinstance(ordered, Iterable) and not isinstance(ordered, str) else [ordered]
-    modes = tuple(sorted({observations.mode_number(mode) for mode in listed}))
+    modes = mode_numbers(ordered, observations.labels.names)
     if refused := [mode for mode in modes if mode not in orderable_modes(observations)]:
         raise ValueError(
             f"{observations.labels.name(refused[0])} cannot be ordered: it is symmetric with another, or "

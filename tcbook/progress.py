@@ -9,6 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from tcbook.data.optional import is_instance
+from tcbook.data.values import check_flag
 
 _DELAY_SECONDS = 3
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
@@ -37,6 +38,7 @@ class _NotebookLine:
 @contextmanager
 def showing(description: str, progress: bool | None) -> Iterator[None]:
     """Count the ticks of the enclosed work: at once if True, never if False, and by default once it lasts."""
+    progress = None if progress is None else check_flag(progress, "progress")
     options: dict[str, Any] = {"delay": 0 if progress else _DELAY_SECONDS}
     line, in_notebook = _NotebookLine(), is_instance(sys.stderr, "ipykernel.iostream", "OutStream")
     if progress is not None:

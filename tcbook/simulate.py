@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from tcbook import kernels
 from tcbook.completion import Completion
 from tcbook.data import cells
-from tcbook.data.modes import Groups, Symmetric, default_names, symmetry_groups
+from tcbook.data.modes import Groups, Position, Symmetric, default_names, symmetry_groups
 from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate
 from tcbook.fitting import complete
@@ -175,7 +175,7 @@ class Truth(NamedTuple):
         >>> np.allclose(truth.unit_factors(fit)[0], fit.factor(0).value, atol=0.05)
         True
         """
-        found = [np.asarray(fit.factor(mode).value) for mode in range(len(self.factors))]
+        found = [np.asarray(fit.factor(Position(mode)).value) for mode in range(len(self.factors))]
         seen = [
             np.where(np.isnan(own[:, :1]), np.nan, true)
             for own, true in zip(found, self.factors, strict=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tcbook.data.labels import Labels
 from tcbook.data.measurements import Given, Measurements
+from tcbook.data.modes import Position
 from tcbook.data.observations import Observations
 from tcbook.model.censoring import Censoring
 from tcbook.model.correlation import Correlation
@@ -83,13 +84,28 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
             censoring.counts,
             censoring.offsets,
         ]
-    target = Path(path).resolve()
+    _replace_file(Path(path).resolve(), arrays)
+
+
+def _replace_file(target: Path, arrays: dict[str, Any]) -> None:
+    """The file holds the data, so whoever could not read the old one must not read the new."""
+    old = target.stat() if target.exists() else None
+    if old and not (target.is_file() and old.st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise PermissionError(
+            f"{target} is read-only, or not a file. Save under another name, or make it writable."
+        )
     with tempfile.TemporaryDirectory(prefix=f"{target.name}.", dir=target.parent) as folder:
         draft = Path(folder, "draft")
         with draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+            np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
+        if old:
+            if (new := draft.stat()).st_gid != old.st_gid or new.st_uid == 0 != old.st_uid:
+                os.chown(
+                    draft, old.st_uid if new.st_uid == 0 else -1, old.st_gid
+                )  # only root can give it away
+            draft.chmod(old.st_mode)
         draft.replace(target)
 
 
@@ -112,7 +128,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
 
 def _restore(arrays: dict[str, np.ndarray]) -> Contents:
     settings = json.loads(str(arrays["settings"]))
-    symmetric = settings["symmetric"] and tuple(map(tuple, settings["symmetric"]))
+    symmetric = settings["symmetric"] and [list(map(Position, group)) for group in settings["symmetric"]]
     labels = Labels.from_arrays(arrays)
     observations = Observations.from_labels(arrays["index"], arrays["values"], labels, symmetric=symmetric)
     low, high, deviations = (

@@ -84,7 +84,7 @@ def summarize(
         + symmetry * bool(observations.symmetric),
         "rank": f"{inference.rank}, " + ("as given" if curve is None else "chosen from the data"),
         "converged": "yes" if solution.converged else "no",
-        "ridge": f"{problem.ridge:.3g} × the Bayes rule"
+        "ridge": f"{_rounded(problem.ridge, 3)} × the Bayes rule"
         + ", for a learned prior" * problem.learned
         + ", with non-negative factors" * problem.nonnegative,
         "weights": noise_report.weights(problem.noise),
@@ -130,8 +130,8 @@ def _about_predictions(
     return facts
 
 
-def _rounded(size: float) -> str:
-    return f"{float(f'{size:.2g}'):g}"
+def _rounded(size: float, digits: int = 2) -> str:
+    return f"{float(f'{size:.{digits}g}'):,.15g}"
 
 
 def _size(entries: Array) -> float:

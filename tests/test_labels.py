@@ -3,14 +3,20 @@
 import datetime
 import io
 from decimal import Decimal
+from pathlib import Path
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
+from dateutil import tz
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from tcbook.data.alignment import locate
 from tcbook.data.labels import Labels
 from tcbook.data.observations import Observations, as_observations
 from tcbook.estimate import Estimate
@@ -174,6 +180,78 @@ def test_text_for_summaries(labelled):
     labels = as_observations(labelled).labels
     assert [labels.label(mode, 1) for mode in range(3)] == ["a", "2024-03-02", "1"]
     assert labels.name(2) == "gas"
+
+
+def arrow(kind, *labels):
+    return pd.Index(pd.arrays.ArrowExtensionArray(pa.array(labels).cast(kind)))
+
+
+ZONES = [tz.gettz("Asia/Tokyo"), tz.tzutc(), tz.tzoffset("x", 5400), tz.tzlocal()]
+FOREIGN = [
+    arrow(pa.dictionary(pa.int8(), pa.string()), "a", "b", "c"),
+    arrow(pa.decimal128(5, 2), *map(Decimal, ["1.10", "2.25", "3.00"])),
+    arrow(pa.date32(), *KINDS["days"]),
+    arrow(pa.timestamp("ms", "Europe/Paris"), 1, 2, 3),
+    arrow(pa.binary(1), b"a", b"b", b"c"),
+    *(
+        xr.date_range("2001-02-28", periods=3, calendar=name, use_cftime=True)
+        for name in ("noleap", "360_day")
+    ),
+    *(pd.date_range("2024-03-09", periods=3, tz=zone) for zone in ZONES),
+]
+
+
+@pytest.mark.parametrize("index", FOREIGN, ids=lambda index: str(index.dtype))
+def test_labels_of_other_libraries_save_and_load(index):
+    frame = pd.DataFrame({"i": index, "j": 0, "y": 1.0})
+    for data in (
+        Observations.from_frame(frame, ["i", "j"], "y"),
+        xr.DataArray(VALUES, {"i": ("i", index)}, list("ijk")),
+    ):
+        labels = through_a_file(as_observations(data).labels)
+        assert labels.indexes[0].tolist() == index.tolist()
+        assert locate(index[::-1], labels, 0).tolist() == [2, 1, 0]
+
+
+SIMPLE = (
+    st.none()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.text()
+    | st.binary()
+    | st.decimals(allow_nan=False)
+    | st.fractions()
+    | st.dates()
+    | st.timedeltas()
+    | st.datetimes(
+        timezones=st.sampled_from([None, PARIS, *ZONES[:3]]),
+        min_value=datetime.datetime(1960, 1, 1),
+        max_value=datetime.datetime(2030, 1, 1),
+    )
+    | st.uuids()
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    st.lists(SIMPLE | st.tuples(SIMPLE, SIMPLE), min_size=1, max_size=3), st.dictionaries(st.text(), SIMPLE)
+)
+def test_whatever_saves_loads(labels, attributes):
+    original = Labels((len(labels),), ("x",), (objects(*labels),), attributes=attributes)
+    try:
+        arrays = original.to_arrays()
+    except TypeError as refusal:
+        assert "Fraction" in str(refusal)
+        return
+    assert not any(array.dtype.hasobject for array in arrays.values())
+    loaded = through_a_file(original)
+    assert (loaded.indexes[0].tolist(), loaded.attributes) == (labels, attributes)
+
+
+def test_a_time_zone_that_would_not_load_is_refused_on_saving():
+    zone = tz.tzfile(io.BytesIO(Path(ZONES[0]._filename).read_bytes()), "a private file")
+    with pytest.raises(TypeError, match="would not load"):
+        Labels((1,), ("x",), (None,), attributes={"zone": zone}).to_arrays()
 
 
 def test_a_label_that_cannot_be_kept_is_refused_on_saving(labelled):

@@ -131,7 +131,7 @@ def test_bad_symmetry(symmetric):
         ({"values": [], "index": []}, "Nothing is observed"),
         ({"values": [1, 2, 3]}, r"shape \(2,\)"),
         ({"values": np.array([1, 2], dtype="M8[D]")}, "real numbers"),
-        ({"shape": (2, 3)}, "three modes"),
+        ({"shape": (2,)}, "two modes"),
         ({"shape": (2, 3, 4.5)}, "integer"),
         ({"shape": (2, 0, 4)}, "length from 1"),
         ({"shape": (2, 3, 2**31)}, "length from 1"),

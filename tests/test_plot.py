@@ -231,7 +231,6 @@ def test_every_plot_draws_a_fit_that_found_nothing_on_the_axes_given():
         (lambda fit: plot.calibration(fit, [[0, 0, 0]], [1.0, 2.0]), "1 cells, but there are 2 values"),
         (lambda fit: plot.calibration(fit, [[0, 0, 0]], [np.nan]), "no held-out values"),
         (lambda fit: plot.calibration(fit, None, np.ones(SHAPE).T), r"need the shape \(14, 12, 10\)"),
-        (lambda fit: plot.tensor_slice(fit, {"nm": 430}), "Integers are positions"),
         (lambda fit: plot.qq([np.nan]), "no finite errors"),
     ],
 )

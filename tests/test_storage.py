@@ -189,3 +189,21 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         fit.save(tmp_path / "fit")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640])
+def test_saving_over_a_file_keeps_who_may_read_it(tmp_path, mode):
+    (path := tmp_path / "fit").touch()
+    path.chmod(mode)
+    before = path.stat()
+    tcbook.load(FIXTURES / "format-1.npz").save(path)
+    assert (path.stat().st_mode, path.stat().st_gid) == (before.st_mode, before.st_gid)
+    assert tcbook.load(path).rank == 2
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    (path := tmp_path / "fit").write_bytes(b"old")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        tcbook.load(FIXTURES / "format-1.npz").save(path)
+    assert path.read_bytes() == b"old"

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tcbook.data.alignment import find, in_cell_order, in_row_order
 from tcbook.data.labels import Axes, Labels
 from tcbook.data.optional import is_instance
 from tcbook.data.values import check_dense, check_values
@@ -14,6 +15,8 @@ def read_coefficients(coefficients: Any, cells: Axes) -> tuple[np.ndarray, Axes]
     labels = None
     if is_instance(coefficients, "xarray", "DataArray") and cells.positions is None:
         coefficients, labels = _line_up(coefficients, cells.labels)
+    if is_instance(coefficients, "pandas", "Series"):
+        coefficients = in_row_order(coefficients, cells.rows, "the coefficients")
     array = check_values(check_dense(coefficients), "coefficient {}".format)
     leading = array.shape[: max(array.ndim - len(cells.shape), 0)]
     if len(leading) > 1 or array.shape != leading + cells.shape or 0 in leading:
@@ -33,17 +36,19 @@ def _line_up(coefficients: Any, fitted: Labels) -> tuple[np.ndarray, Labels | No
     extra = [name for name in coefficients.dims if name not in fitted.names]
     if len(extra) > 1:
         raise ValueError(f"The coefficients have dimensions {extra}, but the modes are {list(fitted.names)}.")
-    for mode, (name, index) in enumerate(zip(fitted.names, fitted.indexes, strict=True)):
-        if name not in coefficients.dims:
-            if name in coefficients.coords:
-                coefficients = coefficients.expand_dims(name)
-            else:
-                coefficients = coefficients.expand_dims({name: fitted.shape[mode]})
+    selected = [
+        name for name in fitted.names if name in coefficients.coords and name not in coefficients.dims
+    ]
+    coefficients = coefficients.expand_dims(selected)
+    for name, index in zip(fitted.names, fitted.indexes, strict=True):
         if index is not None and name in coefficients.indexes:
-            if len(unknown := coefficients.indexes[name].difference(index)):
-                raise ValueError(f"The fit has no {name} labelled {unknown[0]!r}. Check the coefficients.")
-            coefficients = coefficients.reindex({name: index}, fill_value=0)
-    array = coefficients.transpose(*extra, *fitted.names).to_numpy()
+            find(coefficients.indexes[name], index, str(name), "Check the coefficients.")
+    array = in_cell_order(coefficients, fitted, "the coefficients", fill=0, lead=extra)
+    sizes = [
+        own if name in coefficients.dims else size
+        for name, size, own in zip(fitted.names, fitted.shape, array.shape[len(extra) :], strict=True)
+    ]
+    array = np.broadcast_to(array, (*array.shape[: len(extra)], *sizes))
     if not extra:
         return array, None
     first = coefficients[extra[0]].reset_coords(drop=True)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tcbook.data.alignment import in_row_order
 from tcbook.data.labels import Axes, Labels
 from tcbook.data.optional import is_instance
-from tcbook.data.values import check_dense, check_values
+from tcbook.data.values import check_dense, check_values, is_table
 
 
 def in_slice_order(given: Any, labels: Labels, mode: int, name: str) -> Any:
@@ -19,14 +20,13 @@ def in_slice_order(given: Any, labels: Labels, mode: int, name: str) -> Any:
         import pandas as pd
 
         index = labels.indexes[mode]
-        index = pd.RangeIndex(labels.shape[mode]) if index is None else index
-        if not index.equals(rows := given.index.to_flat_index()):
-            if not rows.is_unique or not index.isin(rows).all():
-                raise ValueError(
-                    f"The index of {name} must list each {labels.name(mode)} once, such as {index[0]!r}. Use "
-                    "set_index, or pass an array in the order of the slices."
-                )
-            given = given.iloc[rows.get_indexer(index)]
+        given = in_row_order(given, pd.RangeIndex(labels.shape[mode]) if index is None else index, name)
+    elif is_table(given):
+        from tcbook.data.tables import as_pandas
+
+        # Other tables have no index, so a column may stand for it.
+        if labels.names[mode] in (given := as_pandas(given)):
+            return in_slice_order(given.set_index(labels.names[mode]), labels, mode, name)
     if np.ndim(given) == 0 or len(given) != labels.shape[mode]:
         raise ValueError(
             f"{name} has shape {np.shape(given)}, but needs a row for each of the {labels.shape[mode]:,} "

@@ -29,6 +29,7 @@ _TEXT_READERS: dict[type, Callable[[str], Any]] = {
     datetime.time: datetime.time.fromisoformat,
 }
 _COLLECTIONS = (list, tuple, set, frozenset)
+_REMEDY = "Convert them to strings, numbers or pandas dates (with a named time zone, if any), and fit again."
 
 
 def to_arrays(value: Any, key: str) -> dict[str, NDArray]:
@@ -46,6 +47,12 @@ def to_arrays(value: Any, key: str) -> dict[str, NDArray]:
         return [kind, *map(encode, parts)]
 
     arrays[key] = np.array(json.dumps(encode(value)).encode("ascii"))
+    try:
+        from_arrays(arrays, key)
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        raise TypeError(
+            f"Cannot save labels or attributes that would not load ({error}). {_REMEDY}"
+        ) from error
     return arrays
 
 
@@ -84,16 +91,31 @@ def _take_apart(item: Any) -> tuple[Any, ...]:
             return "timedelta", item.days, item.seconds, item.microseconds
         case datetime.datetime() if kind is datetime.datetime:
             return "datetime", item.replace(tzinfo=None).isoformat(), item.tzinfo, item.fold
-        case datetime.tzinfo() if hasattr(item, "zone"):  # pytz, the default before pandas 3
-            return "ZoneInfo", item.zone
+        case datetime.tzinfo() if parts := _take_apart_zone(item):
+            return parts
+    if is_instance(item, "cftime", "datetime"):
+        fields = (*item.timetuple()[:6], item.microsecond)
+        return "cftime", kind.__name__, fields, item.calendar, item.has_year_zero
+    if is_instance(item, "xarray", "CFTimeIndex"):
+        return "CFTimeIndex", item.tolist()
     if is_instance(item, "xarray", "Coordinates"):
         return _take_apart_coordinates(item)
     if kind.__module__.startswith("pandas") and (parts := _take_apart_pandas(item)):
         return parts
     raise TypeError(
-        f"Cannot save {item!r}, of type {kind.__name__}, among the labels or attributes. Convert it "
-        "to a string, a number or a pandas date (with a named time zone, if any), and fit again."
+        f"Cannot save {item!r}, of type {kind.__name__}, among the labels or attributes. {_REMEDY}"
     )
+
+
+def _take_apart_zone(zone: Any) -> tuple[Any, ...]:
+    """Those of pytz and dateutil load as the standard library's, where it has their like."""
+    if getattr(zone, "zone", None):
+        return "ZoneInfo", zone.zone
+    if is_instance(zone, "dateutil.tz", "tzfile"):
+        return "ZoneInfo", zone._filename.replace("\\", "/").rpartition("zoneinfo/")[2]
+    if is_instance(zone, "dateutil.tz", "tzlocal"):
+        return ("tzlocal",)
+    return () if zone.utcoffset(None) is None else ("timezone", zone.utcoffset(None))
 
 
 def _take_apart_pandas(item: Any) -> tuple[Any, ...]:
@@ -156,6 +178,20 @@ def _put_together(kind: str, parts: list[Any]) -> Any:
             return datetime.timedelta(*parts)
         case "datetime":
             return datetime.datetime.fromisoformat(parts[0]).replace(tzinfo=parts[1], fold=parts[2])
+        case "tzlocal":
+            from dateutil import tz
+
+            return tz.tzlocal()
+        case "cftime":
+            import cftime
+
+            calendars: list[Any] = [cftime.datetime, *cftime.datetime.__subclasses__()]
+            kinds = {each.__name__: each for each in calendars}
+            return kinds[parts[0]](*parts[1], calendar=parts[2], has_year_zero=parts[3])
+        case "CFTimeIndex":
+            import xarray as xr
+
+            return xr.CFTimeIndex(*parts)
         case "Coordinates":
             import xarray as xr
 
@@ -180,7 +216,10 @@ def _put_together_pandas(kind: str, parts: list[Any]) -> Any:
         case "IntervalIndex":
             return pd.IntervalIndex.from_arrays(*parts)
         case "Index":
-            return pd.Index(parts[0], dtype=parts[1], tupleize_cols=False)
+            try:
+                return pd.Index(parts[0], dtype=parts[1], tupleize_cols=False)
+            except (TypeError, NotImplementedError):  # pandas cannot read the names of some of Arrow's types
+                return pd.Index(parts[0].tolist(), tupleize_cols=False)
     raise ValueError(
         f"The saved labels hold an unknown kind of value, {kind!r}. Upgrade tcbook to read them."
     )

@@ -83,7 +83,23 @@ class Labels:
             return str(position)
         if index.dtype.kind == "M":  # pandas leaves out a time of midnight
             return index[[position]].astype(str)[0]
+        if index.dtype.kind == "f":  # with the digits that tell it from the others, and from zero
+            numbers = np.r_[index.to_numpy(float, na_value=np.nan), 0]
+            gaps = np.abs(numbers - np.nan_to_num(numbers[position], posinf=0, neginf=0))
+            return str(
+                round(float(numbers[position]), 3 - int(np.log10(gaps.min(where=gaps > 0, initial=1))))
+            )
         return str(index[position])
+
+    def could_pass_for_positions(self, mode: int) -> bool:
+        """Say whether some label of a mode is also the position of another of its slices.
+
+        :meta private:
+        """
+        if (index := self.indexes[mode]) is None:
+            return False
+        places = set(range(len(index)))
+        return any(label in places and label != place for place, label in enumerate(index.tolist()))
 
     def cell(self, positions: Iterable[Any]) -> str:
         """Describe one cell, for a message."""
@@ -97,11 +113,11 @@ class Labels:
         index = self.indexes[mode]
         return positions.astype(np.int64) if index is None else index.take(positions)
 
-    def for_cells(self, positions: NDArray | None) -> Axes:
+    def for_cells(self, positions: NDArray | None, rows: pd.Index | None = None) -> Axes:
         """Describe a result for the listed cells, or for every cell if None."""
         if positions is None:
             return Axes(self, tuple(range(len(self.shape))), self.shape)
-        return Axes(self, ("cell",), (len(positions),), positions)
+        return Axes(self, ("cell",), (len(positions),), positions, rows)
 
     def for_factor(self, mode: int, rank: int) -> Axes:
         """Describe a result of shape (size, rank)."""
@@ -178,12 +194,15 @@ class Axes:
         The result's shape.
     positions : ndarray of shape (m, order), optional
         The cells, when the last dimension runs over a list of them.
+    rows : pandas.Index, optional
+        The index of the table that listed those cells.
     """
 
     labels: Labels
     dimensions: tuple[int | str, ...]
     shape: tuple[int, ...]
     positions: NDArray | None = None
+    rows: pd.Index | None = None
 
     def stacked(self, name: str, count: int) -> Axes:
         """Describe ``count`` such results along a new first dimension."""
@@ -221,7 +240,11 @@ class Axes:
             columns[name] = column
         for name, result in results.items():
             columns[name] = np.broadcast_to(result, self.shape).ravel()
-        return pd.DataFrame(columns)
+        table = pd.DataFrame(columns)
+        if self.rows is not None:
+            # pandas refuses to group or merge by a name that is both a column and a level.
+            table.index = self.rows.set_names([None if name in columns else name for name in self.rows.names])
+        return table
 
     def _names(self) -> list[Hashable]:
         taken = [*self.labels.names, *(self.labels.coordinates or ())]

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcbook.data.labels import Labels
+from tcbook.data.alignment import in_cell_order, in_row_order
 from tcbook.data.observations import Observations
 from tcbook.data.optional import is_instance
-from tcbook.data.values import check_values
+from tcbook.data.values import check_values, is_table
 
 Array = np.ndarray
 
@@ -122,17 +122,17 @@ def _read(given: Any, observations: Observations, name: str) -> Given | None:
     """Line numbers up with the data, by label if both have labels."""
     if given is None:
         return None
-    source, labels = observations._source, observations.labels
+    source, labels = observations._rows.source, observations.labels
+    if is_table(given):
+        raise TypeError(f"{name} is a table. Pass one of its columns, or for a matrix frame.stack().")
     if is_instance(given, "pandas", "Series"):
-        from tcbook.data.tables import in_row_order
-
         given = (
             given.to_xarray()
             if labels.container == "dataarray"
             else in_row_order(given, source.row_labels, name)
         )
     labelled = is_instance(given, "xarray", "DataArray") and labels.container != "array"
-    given = _by_label(given, labels, name) if labelled else [given] if np.ndim(given) == 0 else given
+    given = in_cell_order(given, labels, name) if labelled else given
     numbers = check_values(given, f"entry {{}} of {name}".format).astype(float)
     by_rows = len(source.shape) == 1
     if by_rows and numbers.shape == source.shape:
@@ -151,21 +151,7 @@ def _read(given: Any, observations: Observations, name: str) -> Given | None:
             f"{name} has shape {numbers.shape}, which does not broadcast to {shape}. Give it an axis of "
             "length 1 for each mode along which it is constant."
         )
-    if by_rows or (labelled and not observations.symmetric):
+    if by_rows or (labelled and (source.rearranged or not observations.symmetric)):
         return Given.on_grid(grid, observations)
     # A symmetric cell has the number that stood beside its value, whichever mirror image that was.
     return Given(np.broadcast_to(grid, source.shape).flat[source.places], grid)
-
-
-def _by_label(given: Any, labels: Labels, name: str) -> Array:
-    """Return a DataArray's numbers in the data's order, with an axis for every mode."""
-    if extra := [each for each in given.dims if each not in labels.names]:
-        raise ValueError(f"{name} has the dimensions {extra}, but the modes are {list(labels.names)}.")
-    for mode, index in zip(labels.names, labels.indexes, strict=True):
-        if mode not in given.dims:
-            given = given.drop_vars([mode], errors="ignore").expand_dims([mode])
-        elif index is not None and mode in given.indexes and not index.equals(given.indexes[mode]):
-            if len(lacking := index.difference(given.indexes[mode])):
-                raise ValueError(f"{name} has no {mode} labelled {lacking[0]!r}. Give it the data's labels.")
-            given = given.reindex({mode: index})
-    return given.transpose(*labels.names).to_numpy()

@@ -12,7 +12,7 @@ _LEAST_PAIRS = 10
 
 def with_mirrors_merged(observations: Observations) -> Observations:
     """Return the data as symmetric in the modes whose mirror images all agree, if there are any."""
-    groups = {mode: {mode} for mode in range(observations.order)}
+    groups = {mode: {mode} for (mode,) in observations.groups}
     for first, second in itertools.combinations(groups, 2):
         if _could_mirror(observations, first, second) and _probes_agree(observations, first, second):
             joined = groups[first] | groups[second]
@@ -20,21 +20,22 @@ def with_mirrors_merged(observations: Observations) -> Observations:
     if not (shared := tuple({tuple(sorted(each)) for each in groups.values() if len(each) > 1})):
         return observations
     # In single precision, copies that were computed twice may differ in the last digits.
-    values: np.ndarray = observations.values
-    values = single if np.array_equal(single := values.astype(np.float32), values) else values
+    dtype = (
+        np.float32 if np.array_equal(observations.values.astype(np.float32), observations.values) else float
+    )
     try:
-        merged = Observations.from_labels(observations.index, values, observations.labels, symmetric=shared)
+        return Observations._of(observations._rows._replace(dtype=np.dtype(dtype)), shared)
     except ValueError:  # a pair that was not probed differs
         return observations
-    merged._source = observations._source._replace(places=observations._source.places[merged._source.places])
-    return merged
 
 
 def _could_mirror(observations: Observations, first: int, second: int) -> bool:
     """Slices that bear the same labels in another order do not mirror by position."""
-    ours, theirs = (observations.labels.indexes[mode] for mode in (first, second))
-    shuffled = ours is not None and theirs is not None and not ours.equals(theirs) and ours.isin(theirs).any()
-    return observations.shape[first] == observations.shape[second] and not shuffled
+    if observations.shape[first] != observations.shape[second]:
+        return False
+    indexes = (observations.labels.indexes[mode] for mode in (first, second))
+    labels = [index.tolist() for index in indexes if index is not None]
+    return len(labels) < 2 or labels[0] == labels[1] or set(labels[0]).isdisjoint(labels[1])
 
 
 def _probes_agree(observations: Observations, first: int, second: int) -> bool:

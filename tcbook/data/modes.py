@@ -14,18 +14,41 @@ Symmetric = bool | Iterable[Any]
 _LONGEST_MODE = 2**31 - 1
 
 
-def mode_number(mode: Hashable, names: tuple[Hashable, ...]) -> int:
+class Position(int):
+    """A mode's number that is known not to be a name."""
+
+
+FIRST = Position(0)
+
+
+def mode_number(mode: Any, names: tuple[Hashable, ...]) -> Position:
     """Return the position of a mode given by position or by name."""
-    order = len(names)
-    if isinstance(mode, Integral) and not isinstance(mode, bool):
-        if -order <= int(mode) < order:
-            return int(mode) % order
-    elif not isinstance(mode, (bool, float)) and mode in names:
-        return names.index(mode)
-    raise ValueError(
-        f"There is no mode {mode!r}. Give a position from 0 to {order - 1}, "
-        f"or one of the names {list(names)}."
-    )
+    if isinstance(mode, Position):
+        return mode
+    order, meanings = len(names), set()
+    if isinstance(mode, Hashable) and not isinstance(mode, (bool, np.bool_, float)):
+        if isinstance(mode, Integral) and -order <= int(mode) < order:
+            meanings.add(int(mode) % order)
+        if mode in names:
+            meanings.add(names.index(mode))
+    if len(meanings) > 1:
+        raise ValueError(
+            f"{mode} is the name of one mode and the position of another, as the names are {list(names)}. "
+            f"Rename the modes with text, or count from the end: the mode named {mode} is "
+            f"{names.index(mode) - order}."
+        )
+    if not meanings:
+        raise ValueError(
+            f"There is no mode {mode!r}. Give a position from 0 to {order - 1}, "
+            f"or one of the names {list(names)}."
+        )
+    return Position(meanings.pop())
+
+
+def mode_numbers(modes: Any, names: tuple[Hashable, ...]) -> tuple[Position, ...]:
+    """Return the sorted positions of one mode or of several."""
+    listed = modes if np.iterable(modes) and not isinstance(modes, str) else [modes]
+    return tuple(sorted({mode_number(mode, names) for mode in listed}))
 
 
 def default_names(order: int) -> tuple[str, ...]:
@@ -34,16 +57,16 @@ def default_names(order: int) -> tuple[str, ...]:
 
 
 def check_shape(shape: Any) -> tuple[int, ...]:
-    """Return the shape of a tensor with three or more modes."""
+    """Return the shape of a tensor with two or more modes."""
     if not np.iterable(shape) or not all(isinstance(n, Integral) for n in shape):
         raise TypeError(
             f"shape must give each mode's length as an integer, such as (40, 30, 20), not {shape!r}."
         )
     sizes = tuple(int(size) for size in shape)
-    if len(sizes) < 3:
+    if len(sizes) < 2:
         raise ValueError(
-            f"A tensor needs at least three modes, but this has {len(sizes)}. "
-            "To complete a matrix, add a mode of length 1: matrix[:, :, None]."
+            f"The data needs at least two modes, but has {len(sizes)}. Fold a series into a matrix, "
+            "such as day × hour."
         )
     if min(sizes) < 1 or max(sizes) > _LONGEST_MODE:
         raise ValueError(f"Each mode needs a length from 1 to {_LONGEST_MODE:,}, but the shape is {sizes}.")
@@ -52,7 +75,7 @@ def check_shape(shape: Any) -> tuple[int, ...]:
 
 def symmetry_groups(symmetric: Symmetric, names: tuple[Hashable, ...]) -> Groups:
     """Partition the modes into those that share a factor, by first mode."""
-    modes = range(len(names))
+    modes = [Position(mode) for mode in range(len(names))]
     if isinstance(symmetric, (bool, np.bool_)):
         return (tuple(modes),) if symmetric else tuple((mode,) for mode in modes)
     usage = (

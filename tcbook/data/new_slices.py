@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tcbook.data.alignment import locate
 from tcbook.data.labels import Labels
 from tcbook.data.modes import default_names
-from tcbook.data.observations import Observations, _from_columns, _levels
-from tcbook.data.optional import is_instance
-from tcbook.data.values import check_dense
+from tcbook.data.observations import Observations, read
+from tcbook.data.rows import Rows
+from tcbook.data.values import is_table
 
 
 def new_slices(new_data: Any, observations: Observations, mode: Hashable) -> Observations:
     """Return new slices along `mode`, with their other modes lined up with `observations`.
 
     Modes are matched by name and slices by label, where both sides have them, and
-    otherwise by position. One slice may come without `mode`. A DataFrame needs
+    otherwise by position. One slice may come without `mode`. A table needs
     all the columns of the table that was fitted.
 
     Examples
@@ -36,68 +37,62 @@ def new_slices(new_data: Any, observations: Observations, mode: Hashable) -> Obs
             f"Cannot project along {fitted.name(number)}: it shares its factor with another mode, so a "
             "new slice would lengthen both. Add the new data to the old, and fit again."
         )
-    new = _read_slices(new_data, observations, number)
-    index = new.index.copy()
+    rows = _read(new_data, fitted)
+    names = _match_modes(rows.labels.names, fitted, number)
+    if isinstance(new_data, Observations):
+        _check_symmetry(new_data, names, observations)
+    rows = _in_mode_order(rows, names, fitted, number)
     for other in range(observations.order):
         if other != number:
-            index[:, other] = _match_slices(new.labels, fitted, other).take(index[:, other])
-    labels = _combined_labels(new.labels, fitted, number)
-    lined_up = Observations.from_labels(index, new.values, labels, symmetric=observations.symmetric)
-    # Limits for the new data go by its own rows or cells, as they were given.
-    lined_up._source = new._source._replace(places=new._source.places[lined_up._source.places])
-    return lined_up
+            rows.cells[:, other] = _match_slices(rows.labels, fitted, other).take(rows.cells[:, other])
+    labels = _combined_labels(rows.labels, fitted, number)
+    return Observations._of(rows._replace(labels=labels), observations.symmetric)
 
 
-def _read_slices(data: Any, observations: Observations, mode: int) -> Observations:
-    """Read new data, with its modes in the fitted order but its own labels."""
-    fitted = observations.labels
-    symmetric = observations.symmetric
-    if isinstance(data, Observations):
-        return _reorder_modes(data, observations, mode)
-    if is_instance(data, "pandas", "DataFrame") and fitted.container == "series":
-        return Observations.from_frame(data, fitted.names, fitted.value_name, symmetric=symmetric)
-    if is_instance(data, "pandas", "Series"):
-        levels = _levels(data)
-        names = _match_modes(tuple(levels), fitted, mode)
-        one_slice = np.zeros(len(data), dtype=int)
-        columns = {fitted.names[m]: levels.get(name, one_slice) for m, name in enumerate(names)}
-        return _from_columns(columns, data, symmetric)
-    if is_instance(data, "xarray", "DataArray"):
-        names = _match_modes(data.dims, fitted, mode)
-        if names[mode] is None:
-            names[mode] = fitted.names[mode]
-            data = data.expand_dims([names[mode]])
-        return Observations.from_array(data.transpose(*names), symmetric=symmetric)
-    array = check_dense(data)
-    if _match_modes(default_names(array.ndim), fitted, mode)[mode] is None:
-        array = np.expand_dims(array, mode)
-    return Observations.from_array(array, symmetric=symmetric, mode_names=fitted.names)
+def _read(data: Any, fitted: Labels) -> Rows:
+    if is_table(data) and fitted.container == "series":
+        from tcbook.data.tables import read_frame
+
+        return read_frame(data, fitted.names, fitted.value_name)
+    return read(data)
 
 
-def _reorder_modes(new: Observations, observations: Observations, mode: int) -> Observations:
-    own = new.labels
-    names = _match_modes(own.names, observations.labels, mode)
-    groups = {frozenset(names.index(own.names[m]) for m in group) for group in new.symmetric or ()}
+def _check_symmetry(new: Observations, names: list[Hashable], observations: Observations) -> None:
+    groups = {frozenset(names.index(new.labels.names[m]) for m in group) for group in new.symmetric or ()}
     if not groups <= set(map(frozenset, observations.groups)):
         raise ValueError(
             f"The new data has symmetric={new.symmetric}, but the fit has symmetric="
             f"{observations.symmetric}. Build both with the same symmetry."
         )
-    sources = [None if name is None else own.names.index(name) for name in names]
-    if own.coordinates is None:
-        names = list(observations.labels.names)
-    elif names[mode] is None:
-        names[mode] = observations.labels.names[mode]
-    labels = replace(
-        own,
-        shape=tuple(1 if m is None else own.shape[m] for m in sources),
-        names=tuple(names),
-        indexes=tuple(None if m is None else own.indexes[m] for m in sources),
-    )
-    index = tuple(0 if m is None else new.index[:, m] for m in sources)
-    reordered = Observations.from_labels(index, new.values, labels)
-    reordered._source = new._source._replace(places=new._source.places[reordered._source.places])
-    return reordered
+
+
+def _in_mode_order(rows: Rows, names: list[Hashable], fitted: Labels, mode: int) -> Rows:
+    """Put the modes in the fitted order, and give a single slice the mode that it lacks."""
+    own, source, cells = rows.labels, rows.source._replace(rearranged=True), rows.cells
+    if names[mode] is None:
+        name, coordinates, index = fitted.names[mode], own.coordinates, None
+        if coordinates is not None and name in coordinates:  # its label, which selecting it left behind
+            coordinates = coordinates.to_dataset().expand_dims([name]).coords
+            index = coordinates.to_dataset().indexes[name]
+        own = Labels(
+            (*own.shape, 1),
+            (*own.names, None),
+            (*own.indexes, index),
+            own.container,
+            own.value_name,
+            coordinates,
+            own.attributes,
+        )
+        cells = np.column_stack([cells, np.zeros(len(cells), dtype=np.int32)])
+        if len(source.shape) == len(names) - 1 and source.row_labels is None:
+            source = source._replace(shape=(*source.shape[:mode], 1, *source.shape[mode:]))
+    order = [own.names.index(name) for name in names]
+    kept = [
+        fitted.names[m] if name is None or own.coordinates is None else name for m, name in enumerate(names)
+    ]
+    shape, indexes = tuple(own.shape[m] for m in order), tuple(own.indexes[m] for m in order)
+    labels = replace(own, shape=shape, names=tuple(kept), indexes=indexes)
+    return rows._replace(cells=cells.take(order, axis=1), labels=labels, source=source, is_sorted=False)
 
 
 def _match_modes(names: Sequence[Hashable], fitted: Labels, mode: int) -> list[Hashable]:
@@ -128,8 +123,6 @@ def _match_slices(new: Labels, fitted: Labels, mode: int) -> NDArray:
     wanted = new.indexes[mode]
     # A table's labels were sorted on reading, so their order says nothing.
     if wanted is not None and (fitted.indexes[mode] is not None or new.container == "series"):
-        from tcbook.data.tables import locate
-
         return locate(wanted, fitted, mode)
     if new.shape[mode] != fitted.shape[mode]:
         raise ValueError(

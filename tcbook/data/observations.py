@@ -4,31 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tcbook.data import cells
+from tcbook.data.arrays import read_array, read_listed, read_sparse
 from tcbook.data.labels import Labels
-from tcbook.data.modes import Groups, Symmetric, check_shape, default_names, mode_number, symmetry_groups
+from tcbook.data.modes import Groups, Symmetric, check_shape, mode_number, symmetry_groups
 from tcbook.data.optional import is_instance
 from tcbook.data.positions import check_index
-from tcbook.data.values import check_count, check_dense, check_values
-
-if TYPE_CHECKING:
-    import pandas as pd
+from tcbook.data.rows import Rows
+from tcbook.data.values import is_table
 
 MAX_CELLS = 10**8
 """The largest tensor for which every cell may be asked for at once."""
-
-
-class Source(NamedTuple):
-    """The shape of the values as given, each observation's flat place there, and a table's index."""
-
-    shape: tuple[int, ...]
-    places: NDArray
-    row_labels: pd.Index | None = None
 
 
 class Observations:
@@ -44,7 +35,7 @@ class Observations:
     values : array_like of shape (n,)
         Real numbers. Rows that are NaN, None or masked are left out.
     shape : tuple of int
-        The length of each mode; at least three modes.
+        The length of each mode; at least two modes.
     symmetric : bool or tuple, optional
         True if all modes share one factor, a tuple of the modes that do, such as
         ``(0, 1)``, or a tuple of such groups. Modes go by position or by name.
@@ -71,7 +62,13 @@ class Observations:
         mode_names: Sequence[Hashable] | None = None,
     ) -> None:
         labels = Labels.unlabelled(check_shape(shape), mode_names)
-        self._read_rows(index, values, labels, symmetric)
+        self._store(read_listed(index, values, labels), symmetric)
+
+    @classmethod
+    def _of(cls, rows: Rows, symmetric: Symmetric) -> Observations:
+        self = cls.__new__(cls)
+        self._store(rows, symmetric)
+        return self
 
     @classmethod
     def from_labels(
@@ -90,9 +87,7 @@ class Observations:
         >>> Observations.from_labels(whole.index[:5], whole.values[:5], whole.labels)
         Observations(5 values, shape=(2, 2, 2))
         """
-        self = cls.__new__(cls)
-        self._read_rows(index, values, labels, symmetric)
-        return self
+        return cls._of(read_listed(index, values, labels), symmetric)
 
     @classmethod
     def from_array(
@@ -104,52 +99,36 @@ class Observations:
     ) -> Observations:
         """Take the cells of an array or DataArray that are not NaN, None or masked.
 
+        Arrays of Dask, pyttb and pydata's ``sparse`` (with ``fill_value=nan``) are read too. Attributes such
+        as ``_FillValue`` and ``scale_factor`` are decoded.
+
         Examples
         --------
         >>> Observations.from_array([[[1, None], [0, 4]]], mode_names=["x", "y", "z"])
         Observations(3 values, shape=(1, 2, 2))
         """
-        if is_instance(array, "xarray", "DataArray"):
-            from tcbook.data.tables import read_data_array
-
-            array, labels = read_data_array(array, symmetric, mode_names)
-        else:
-            array = check_dense(array)
-            labels = Labels.unlabelled(check_shape(array.shape), mode_names)
-        self = cls.__new__(cls)
-        self._describe(labels, symmetric)
-
-        def where(place: int) -> str:
-            return f"cell {labels.cell(np.unravel_index(place, labels.shape))}"
-
-        numbers = check_values(array, where).ravel()
-        flat = np.flatnonzero(numbers == numbers)
-        index = cells.unravel(flat, labels.shape)
-        self._store(
-            index, self._measured(index, numbers.take(flat)), numbers.dtype, Source(labels.shape, flat)
-        )
-        return self
+        return cls._of(read_array(array, symmetric, mode_names), symmetric)
 
     @classmethod
     def from_frame(
         cls,
-        frame: pd.DataFrame,
+        frame: Any,
         modes: Sequence[Hashable],
         value: Hashable,
         *,
         symmetric: Symmetric = False,
     ) -> Observations:
-        """Take a long pandas table, with one measurement in each row.
+        """Take a long table, with one measurement in each row.
 
         Each mode's labels are those that occur in its column, sorted; ordered
-        categories keep their own order, and dates sort as dates once pandas has
-        parsed them (``parse_dates=``). Symmetric modes share the union of their labels.
+        categories keep their own order, and dates sort as dates once they
+        are parsed. Symmetric modes share the union of their labels.
         A row with no value is a hole, though its labels still count.
 
         Parameters
         ----------
-        frame : pandas.DataFrame
-            The table. The order of its rows does not matter.
+        frame : DataFrame or Table
+            The table, of pandas, Polars or Arrow. The order of its rows does not matter.
         modes : sequence
             The columns, or index levels, that hold each mode's labels.
         value : hashable
@@ -168,10 +147,7 @@ class Observations:
         """
         from tcbook.data.tables import read_frame
 
-        index, values, labels = read_frame(frame, modes, value, symmetric)
-        self = cls.from_labels(index, values, labels, symmetric=symmetric)
-        self._source = self._source._replace(row_labels=frame.index)
-        return self
+        return cls._of(read_frame(frame, modes, value, symmetric), symmetric)
 
     @classmethod
     def from_sparse(
@@ -181,8 +157,9 @@ class Observations:
         symmetric: Symmetric = False,
         mode_names: Sequence[Hashable] | None = None,
     ) -> Observations:
-        """Take the stored cells of a COO array as observed, and the rest as unknown.
+        """Take the stored cells of a sparse array as observed, and the rest as unknown.
 
+        It may be one of SciPy, of pydata's ``sparse`` or of pyttb.
         Stored zeros are data. A cell stored twice gives replicates, not their sum.
 
         Examples
@@ -192,19 +169,7 @@ class Observations:
         >>> Observations.from_sparse(array)
         Observations(2 values, shape=(2, 3, 2))
         """
-        if not hasattr(array, "tocoo"):
-            raise TypeError(
-                f"from_sparse takes a SciPy sparse array, not {type(array).__name__}. "
-                "An array with NaN for holes can go straight to complete."
-            )
-        stored = array.tocoo()
-        return cls(
-            tuple(stored.coords),
-            stored.data,
-            stored.shape,
-            symmetric=symmetric,
-            mode_names=mode_names,
-        )
+        return cls._of(read_sparse(array, mode_names), symmetric)
 
     @property
     def index(self) -> NDArray[np.int32]:
@@ -255,7 +220,7 @@ class Observations:
         """Return the checked (m, order) positions of some cells, as listed.
 
         `index` is an integer array of shape (m, order), a tuple of arrays as
-        `np.nonzero` gives, one cell, or a DataFrame or MultiIndex of labels. None
+        `np.nonzero` gives, one cell, or a table or MultiIndex of labels. None
         means every cell in C order, for tensors of up to 100 million cells.
 
         Examples
@@ -272,7 +237,7 @@ class Observations:
                     "you need, with entries(index)."
                 )
             return cells.unravel(np.arange(count, dtype=np.int32), self.shape)
-        if is_instance(index, "pandas", "DataFrame", "MultiIndex"):
+        if is_table(index) or is_instance(index, "pandas", "MultiIndex"):
             from tcbook.data.tables import locate_rows
 
             return locate_rows(index, self._labels)
@@ -320,50 +285,25 @@ class Observations:
         symmetric = f", symmetric={self.symmetric}" if self.symmetric else ""
         return f"Observations({len(self):,} values, shape={self.shape}{symmetric})"
 
-    def _describe(self, labels: Labels, symmetric: Symmetric) -> None:
-        self._labels = labels
-        self._groups = symmetry_groups(symmetric, labels.names)
-        check_symmetric_sizes(self._groups, labels)
-
-    def _read_rows(self, index: Any, values: ArrayLike, labels: Labels, symmetric: Symmetric) -> None:
-        self._describe(labels, symmetric)
-        index = check_index(index, labels)
-        numbers = check_values(values, "row {}".format)
-        if numbers.shape != (len(index),):
-            raise ValueError(
-                f"The index lists {len(index)} cells, so values must have shape "
-                f"({len(index)},), not {numbers.shape}."
-            )
-        shape, rows = numbers.shape, np.flatnonzero(numbers == numbers)
-        if len(rows) < len(numbers):
-            index, numbers = index[rows], numbers[rows]
-        measured = self._measured(index, numbers)
-        if (order := cells.sorting(index, measured, self.shape)) is not None:
-            index, measured, rows = index.take(order, axis=0), measured.take(order), rows.take(order)
-        self._store(index, measured, numbers.dtype, Source(shape, rows))
-
-    def _measured(self, index: NDArray, numbers: NDArray) -> NDArray[np.float64]:
-        check_count(len(numbers))
-        # Adding zero copies, and turns -0.0 into 0.0 so that ties sort one way.
-        values = np.add(numbers, 0.0, dtype=np.float64)
-        if (infinite := np.isinf(values)).any():
-            row = infinite.argmax()
-            raise ValueError(
-                f"Observed values must be finite, but cell "
-                f"{self._labels.cell(index[row])} holds {values[row]}. If it is "
-                "unknown, set it to NaN."
-            )
-        return values
-
-    def _store(self, index: NDArray, values: NDArray, dtype: np.dtype, source: Source) -> None:
+    def _store(self, rows: Rows, symmetric: Symmetric) -> None:
+        """Sort the rows, and merge mirror images."""
+        index, values, dtype, self._labels, source, is_sorted = rows
+        check_shape(self.shape)
+        self._groups = symmetry_groups(symmetric, self._labels.names)
+        _check_symmetric_sizes(self._groups, self._labels)
         places = source.places.astype(np.min_scalar_type(math.prod(source.shape)))
+        if not is_sorted and (order := cells.sorting(index, values, self.shape)) is not None:
+            index, values, places = index.take(order, axis=0), values.take(order), places.take(order)
         if self.symmetric:
-            index, rows = cells.merge_mirror_images(
+            index, kept = cells.merge_mirror_images(
                 index, values, self._groups, cells.precision(dtype), self._labels
             )
-            values, places = values[rows], places[rows]
+            values, places = values[kept], places[kept]
         index.flags.writeable = values.flags.writeable = False
-        self._index, self._values, self._source = index, values, source._replace(places=places)
+        self._index, self._values = index, values
+        self._rows = Rows(
+            index, values, dtype, self._labels, source._replace(places=places), not self.symmetric
+        )
 
 
 def as_observations(data: Any, symmetric: Symmetric | None = None) -> Observations:
@@ -381,33 +321,22 @@ def as_observations(data: Any, symmetric: Symmetric | None = None) -> Observatio
                 f"symmetric={data.symmetric}. State the symmetry where you build them, and leave it out here."
             )
         return data
-    if symmetric is None:
-        symmetric = False
+    symmetric = False if symmetric is None else symmetric
+    return Observations._of(read(data, symmetric), symmetric)
+
+
+def read(data: Any, symmetric: Symmetric = False) -> Rows:
+    """Choose the reader for a container that says by itself what its modes are."""
+    if isinstance(data, Observations):
+        return data._rows
     if is_instance(data, "pandas", "Series"):
-        return _from_columns(_levels(data), data, symmetric)
-    return Observations.from_array(data, symmetric=symmetric)
+        from tcbook.data.tables import read_series
+
+        return read_series(data, symmetric)
+    return read_array(data, symmetric)
 
 
-def _levels(series: Any) -> dict[Hashable, Any]:
-    """Return the label columns of a Series, by mode name."""
-    levels = series.index
-    fallback = default_names(levels.nlevels)
-    names = [fallback[mode] if name is None else name for mode, name in enumerate(levels.names)]
-    if len(set(names)) < len(names):
-        raise ValueError(f"The index levels need different names, not {names}. Use rename_axis.")
-    return {name: levels.get_level_values(mode) for mode, name in enumerate(names)}
-
-
-def _from_columns(columns: dict[Hashable, Any], series: Any, symmetric: Symmetric) -> Observations:
-    from tcbook.data.tables import read_columns
-
-    index, values, labels = read_columns(list(columns.values()), tuple(columns), series, symmetric)
-    observations = Observations.from_labels(index, values, labels, symmetric=symmetric)
-    observations._source = observations._source._replace(row_labels=series.index)
-    return observations
-
-
-def check_symmetric_sizes(groups: Groups, labels: Labels) -> None:
+def _check_symmetric_sizes(groups: Groups, labels: Labels) -> None:
     """Refuse modes that share a factor but differ in length."""
     for group in groups:
         sizes = {labels.name(mode): labels.shape[mode] for mode in group}

@@ -1,5 +1,6 @@
 """Cells that users give by position."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,12 @@ def check_index(index: Any, labels: Labels) -> NDArray[np.int32]:
         f"An index must be an integer array of shape (m, {order}), or a tuple of "
         f"{order} arrays of one length, as np.nonzero(mask) gives"
     )
+    if isinstance(index, Mapping):
+        raise TypeError(
+            "A dict could list cells, or a grid of them. For a list, pass pandas.DataFrame of it, with a "
+            f"column for each of {list(labels.names)}. For a grid, pass pandas.MultiIndex.from_product."
+        )
+    _refuse_labels(index, labels)
     try:
         if isinstance(index, tuple):
             columns: Any = [column.ravel() for column in np.broadcast_arrays(*index)]
@@ -61,3 +68,16 @@ def check_index(index: Any, labels: Labels) -> NDArray[np.int32]:
     for mode, size in enumerate(labels.shape):
         positions[:, mode] = check_column(columns[mode], size, labels.name(mode))
     return positions
+
+
+def _refuse_labels(index: Any, labels: Labels) -> None:
+    """Only plain arrays and lists are surely positions. A table's columns, or coordinates, may be labels."""
+    parts = index if isinstance(index, (tuple, list)) else [index]
+    for kind in set(map(type, parts)):
+        plain = not hasattr(kind, "__array__") or issubclass(kind, (np.ndarray, np.generic))
+        for mode in () if plain else filter(labels.could_pass_for_positions, range(len(labels.shape))):
+            raise TypeError(
+                f"Does this {kind.__name__} hold labels or positions? The labels of {labels.name(mode)} are "
+                f"numbers too. For labels, pass a table with the columns {list(labels.names)}. For "
+                "positions, pass NumPy arrays."
+            )

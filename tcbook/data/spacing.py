@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tcbook.data.labels import Labels
+from tcbook.data.optional import is_instance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +50,8 @@ def _as_numbers(index: pd.Index | None) -> tuple[Array | None, bool]:
         return None, False
     import pandas as pd
 
+    if is_instance(index, "xarray", "CFTimeIndex"):
+        return (index.asi8 - index.asi8[0]).astype(float), True
     index = pd.Index(index.tolist(), tupleize_cols=False)  # the plain type, however the labels were stored
     if index.hasnans:
         return None, False

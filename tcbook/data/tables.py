@@ -1,54 +1,69 @@
-"""Read labels and values out of pandas and xarray objects.
+"""Read long tables: of measurements, and of cells to look up.
 
-This module imports pandas, so import it only once such an object is in hand.
+This module imports pandas, so import it only once a table is in hand.
 """
 
-from __future__ import annotations
-
-import copy
 import unicodedata
 import warnings
 from collections.abc import Hashable, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tcbook.data.alignment import find, locate, union
 from tcbook.data.labels import Labels
-from tcbook.data.modes import Symmetric, check_shape, symmetry_groups
-from tcbook.data.positions import check_column
-from tcbook.data.values import check_count, check_values
-
-if TYPE_CHECKING:
-    import xarray as xr
+from tcbook.data.modes import Symmetric, default_names, symmetry_groups
+from tcbook.data.optional import is_instance
+from tcbook.data.rows import Rows, check_count
+from tcbook.data.values import check_values, column_names, is_table
 
 
-def read_frame(
-    frame: pd.DataFrame, modes: Sequence[Hashable], value: Hashable, symmetric: Symmetric
-) -> tuple[NDArray, NDArray, Labels]:
-    """Return the positions, values and labels of a long table."""
-    if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"from_frame takes a pandas DataFrame, not {type(frame).__name__}.")
+def as_pandas(table: Any, names: Sequence[Hashable] | None = None) -> pd.DataFrame:
+    """Return a table of pandas, Polars or Arrow as one of pandas, with at least these columns."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if not (is_table(table) and hasattr(table, "to_pandas")):
+        raise TypeError(
+            f"A table must be one of pandas, Polars or Arrow, not {type(table).__name__}. If it is lazy, "
+            "call collect() or compute() first."
+        )
+    if names is not None and set(names) <= set(column_names(table)):
+        table = table.select(list(dict.fromkeys(names)))
+    # As floats, long serial numbers would run together.
+    return table.to_pandas(date_as_object=False, integer_object_nulls=True)
+
+
+def read_frame(table: Any, modes: Sequence[Hashable], value: Hashable, symmetric: Symmetric = False) -> Rows:
+    """Read the named columns. Symmetric modes share the union of their labels."""
     names = (modes,) if isinstance(modes, str) else tuple(modes)
     if value in names:
         raise ValueError(f"Column {value!r} cannot be both a mode and the value.")
+    frame = as_pandas(table, [*names, value])
     columns = [_column(frame, name) for name in names]
-    values = pd.Series(_column(frame, value), frame.index, name=value)
-    return read_columns(columns, names, values, symmetric)
+    return _read_columns(columns, names, pd.Series(_column(frame, value), frame.index, name=value), symmetric)
 
 
-def read_columns(
+def read_series(series: pd.Series, symmetric: Symmetric = False) -> Rows:
+    """Read a Series whose index has a level for each mode."""
+    levels, fallback = series.index, default_names(series.index.nlevels)
+    names = tuple(fallback[mode] if name is None else name for mode, name in enumerate(levels.names))
+    if len(set(names)) < len(names):
+        raise ValueError(f"The index levels need different names, not {list(names)}. Use rename_axis.")
+    # By number, pandas would take a level that has this number as its name.
+    columns = [levels.set_names(fallback).get_level_values(name) for name in fallback]
+    return _read_columns(columns, names, series, symmetric)
+
+
+def _read_columns(
     columns: Sequence[Any], names: tuple[Hashable, ...], values: pd.Series, symmetric: Symmetric
-) -> tuple[NDArray, NDArray, Labels]:
-    """Return positions, values and labels from a column of labels for each mode."""
-    check_shape([1] * len(names))
-
+) -> Rows:
     def row(place: int) -> str:
         return f"row {values.index[[place]].tolist()[0]!r}"
 
-    numbers = check_values(_numbers(values), row)
+    numbers = check_values(values, row)
     observed = ~np.isnan(numbers)
     check_count(np.count_nonzero(observed))
     coded = [_factorize(column) for column in columns]
@@ -69,93 +84,27 @@ def read_columns(
     index = np.zeros((len(numbers), len(names)), dtype=np.int32)
     indexes: dict[int, pd.Index] = {}
     for group in symmetry_groups(symmetric, names):
-        shared = _sorted(_union([coded[mode][1] for mode in group]))
+        shared = _sorted(union([coded[mode][1] for mode in group]))
         _check_spelling(shared, names[group[0]])
         for mode in group:
             codes, uniques = coded[mode]
-            index[kept, mode] = _find(uniques, shared).take(codes)
+            index[kept, mode] = find(uniques, shared, str(names[mode])).take(codes)
             indexes[mode] = shared
     ordered = tuple(indexes[mode] for mode in range(len(names)))
-    return index, numbers, Labels(tuple(map(len, ordered)), names, ordered, "series", values.name)
+    labels = Labels(tuple(map(len, ordered)), names, ordered, "series", values.name)
+    return Rows.listed(index, numbers, labels, values.index)
 
 
-def read_data_array(
-    array: xr.DataArray, symmetric: Symmetric, mode_names: Sequence[Hashable] | None
-) -> tuple[NDArray, Labels]:
-    """Return a DataArray's values and labels, with symmetric modes lined up by label."""
-    if mode_names is not None:
-        raise ValueError("A DataArray names its own modes: use its rename method, not mode_names.")
-    shape, names = check_shape(array.shape), array.dims
-    indexes = [array.indexes[name].to_flat_index() if name in array.indexes else None for name in names]
-    for group in symmetry_groups(symmetric, names):
-        own = {names[mode]: index for mode in group if (index := indexes[mode]) is not None}
-        if not own:
-            continue
-        shared, *others = own.values()
-        if not all(shared.equals(other) for other in others):
-            shared = _union(list(own.values()))
-            if len(shared) == sum(map(len, own.values())) or len(own) < len(group):
-                raise ValueError(
-                    f"The symmetric modes {[names[mode] for mode in group]} cannot be matched by their "
-                    "labels. Give them the same coordinates, with assign_coords."
-                )
-            array = array.reindex({name: shared.rename(name) for name in own})
-            shape = array.shape
-        for mode in group:
-            indexes[mode] = shared
-    coordinates = array.coords.to_dataset().copy(deep=True).coords
-    attributes = copy.deepcopy(array.attrs)
-    labels = Labels(shape, names, tuple(indexes), "dataarray", array.name, coordinates, attributes)
-    return array.to_numpy(), labels
-
-
-def in_row_order(column: pd.Series, rows: pd.Index | None, name: str) -> NDArray:
-    """Return a Series' numbers in the order of a table's rows, if the data came as a table."""
-    if rows is None or column.index.equals(rows):
-        return _numbers(column)
-    if column.index.nlevels > 1 and set(column.index.names) == set(rows.names) - {None}:
-        column = column.reorder_levels(list(rows.names))
-    if not column.index.is_unique or not rows.isin(column.index).all():
-        raise ValueError(
-            f"{name} is a Series whose index does not match that of the data. Take both from one table, or "
-            "pass an array in the order of the data's rows."
-        )
-    return _numbers(column.reindex(rows))
-
-
-def locate_rows(table: pd.DataFrame | pd.MultiIndex, labels: Labels) -> NDArray[np.int32]:
-    """Return the positions of the cells that a table lists by label."""
+def locate_rows(table: Any, labels: Labels) -> NDArray[np.int32]:
+    """Return the positions of the cells that a table or a MultiIndex lists by label."""
     if isinstance(table, pd.MultiIndex):
-        table = pd.DataFrame(index=table if any(table.names) else table.set_names(labels.names))
-    positions = np.empty((len(table), len(labels.shape)), dtype=np.int32)
+        unnamed = set(table.names) == {None} and table.nlevels == len(labels.names)
+        table = pd.DataFrame(index=table.set_names(labels.names) if unnamed else table)
+    frame = as_pandas(table, labels.names)
+    positions = np.empty((len(frame), len(labels.shape)), dtype=np.int32)
     for mode, name in enumerate(labels.names):
-        positions[:, mode] = locate(pd.Index(_column(table, name)), labels, mode)
-    return positions
-
-
-def locate(wanted: pd.Index, labels: Labels, mode: int) -> NDArray:
-    """Return the positions of some labels in a mode, or check positions if it has none."""
-    known, name = labels.indexes[mode], labels.name(mode)
-    if known is None:
-        if len(wanted) and not pd.api.types.is_numeric_dtype(wanted.infer_objects()):
-            raise ValueError(
-                f"Unknown label {wanted[0]!r}: {name} has no labels, so give positions counted from 0."
-            )
-        return check_column(wanted.to_numpy(), labels.shape[mode], name)
-    if known.equals(wanted):
-        return np.arange(len(known))
-    if not known.is_unique:
-        raise ValueError(
-            f"The label {known[known.duplicated()].tolist()[0]!r} occurs twice in {name}, so its "
-            "slices cannot be found by label. Give positions, or make the labels unique."
-        )
-    positions = _find(wanted, known)
-    if (unknown := positions < 0).any():
-        sample = ", ".join([*map(repr, known[:5].tolist()), *["..."] * (len(known) > 5)])
-        raise ValueError(
-            f"Unknown label {wanted[unknown][:1].tolist()[0]!r} in {name}, whose labels are {sample}. "
-            "Check its spelling and type. For slices that were not fitted, use project."
-        )
+        codes, distinct = pd.factorize(_plain(_column(frame, name)), use_na_sentinel=False)
+        positions[:, mode] = locate(distinct, labels, mode).take(codes)
     return positions
 
 
@@ -174,17 +123,16 @@ def _column(frame: pd.DataFrame, name: Hashable) -> Any:
     )
 
 
-def _numbers(values: pd.Series) -> NDArray:
-    if isinstance(values.dtype, np.dtype) or values.dtype.kind not in "biuf":
-        return values.to_numpy()
-    # Nullable floats keep their width, which says how far mirror images may differ.
-    dtype = getattr(values.dtype, "numpy_dtype", float) if values.dtype.kind == "f" else float
-    return values.to_numpy(dtype=dtype, na_value=np.nan)
+def _plain(column: Any) -> pd.Index:
+    """Return a column as an index, with Arrow's dictionaries as pandas' own categories."""
+    if is_instance(getattr(column.dtype, "pyarrow_dtype", None), "pyarrow", "DictionaryType"):
+        column = pd.array(column).__arrow_array__().to_pandas(date_as_object=False)
+    return pd.Index(column, tupleize_cols=False)
 
 
 def _factorize(column: Any) -> tuple[NDArray, pd.Index]:
     """Return a column's distinct labels and each row's code, -1 if missing or blank."""
-    codes, uniques = pd.factorize(pd.Index(column, tupleize_cols=False))
+    codes, uniques = pd.factorize(_plain(column))
     if isinstance(uniques, pd.CategoricalIndex) and not uniques.ordered:
         uniques = uniques.categories.take(uniques.codes).to_flat_index()
     if uniques.dtype.kind in "OU":
@@ -203,10 +151,6 @@ def _keep_rows(codes: NDArray, uniques: pd.Index, rows: NDArray) -> tuple[NDArra
     return codes, uniques.take(used)
 
 
-def _union(indexes: list[pd.Index]) -> pd.Index:
-    return indexes[0].append(indexes[1:]).to_flat_index().unique()
-
-
 def _sorted(index: pd.Index) -> pd.Index:
     """Sort labels, so that the order of a table's rows cannot matter."""
     if isinstance(index, pd.CategoricalIndex):
@@ -216,16 +160,6 @@ def _sorted(index: pd.Index) -> pd.Index:
     except TypeError:  # mixed types: numbers first, then each other type
         keys = [("", x) if isinstance(x, Real) else (type(x).__name__, str(x)) for x in index]
         return index.take(sorted(range(len(keys)), key=keys.__getitem__))
-
-
-def _find(wanted: pd.Index, known: pd.Index) -> NDArray:
-    # An IntervalIndex matches by overlap, and refuses if its own intervals overlap.
-    if isinstance(known, pd.IntervalIndex):
-        known, wanted = known.astype(object), wanted.astype(object)
-    # NetCDF files often hold float32 coordinates, where 0.1 is not Python's 0.1.
-    if known.dtype == np.float32 and wanted.dtype == np.float64:
-        wanted = wanted.astype(np.float32)
-    return known.get_indexer(wanted)
 
 
 def _check_spelling(index: pd.Index, name: Hashable) -> None:

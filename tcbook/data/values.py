@@ -1,6 +1,7 @@
 """Numbers as users hold them, turned into plain arrays with NaN for holes."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from numbers import Complex, Real
 from typing import Any
@@ -10,32 +11,48 @@ from numpy.typing import NDArray
 
 from tcbook.data.optional import is_instance
 
+CODING = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 
-def check_count(observed: int | np.integer) -> None:
-    """Refuse data with no observed value."""
-    if not observed:
-        raise ValueError(
-            "Nothing is observed: every value is missing. Check that NaN, or True in a mask, "
-            "marks the holes and not the data."
-        )
+
+def check_flag(flag: Any, name: str) -> bool:
+    """Refuse what only Python's truth rules would make a yes or no, as they do the text "False"."""
+    if not isinstance(flag, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, not {flag!r}.")
+    return bool(flag)
+
+
+def is_table(data: Any) -> bool:
+    """Say whether this is a data frame, of any library."""
+    return hasattr(type(data), "columns")
+
+
+def is_sparse(data: Any) -> bool:
+    return (
+        hasattr(type(data), "tocoo")
+        or is_instance(data, "sparse", "SparseArray")
+        or is_instance(data, "pyttb", "sptensor")
+    )
 
 
 def check_dense(data: Any) -> NDArray:
     """Return `data` as an array, or say how to pass a container that is not one."""
-    if hasattr(data, "tocoo"):
+    if is_table(data):
         raise TypeError(
-            "Are the cells absent from this sparse array zeros, or unknown? If they are unknown, pass "
-            "Observations.from_sparse(array). If they are zeros, pass array.toarray()."
-        )
-    if is_instance(data, "pandas", "DataFrame"):
-        raise TypeError(
-            "A DataFrame does not say which columns are modes. Pass Observations.from_frame(frame, "
-            f"modes=[...], value=...), choosing from its columns {list(data.columns[:20])}."
+            "A data frame does not say which columns are modes. For a long table, pass Observations."
+            f"from_frame(frame, modes=[...], value=...), with names from {column_names(data)[:20]}. "
+            "If it is itself a matrix, pass frame.stack() from pandas, or else its values as an array."
         )
     if is_instance(data, "xarray", "Dataset"):
         raise TypeError(
             f"A Dataset holds several variables. Pass one of {list(data)} as dataset[name], or make "
             "them a mode with dataset.to_dataarray()."
+        )
+    if any(hasattr(type(data), method) for method in ("to_tensor", "full")) and not (
+        is_sparse(data) or is_instance(data, "pyttb", "tensor")
+    ):
+        raise TypeError(
+            f"A {type(data).__name__} is a model, and not measurements. Pass the data that it was fitted to, "
+            "or its cells: model.to_tensor() in TensorLy, and model.full() in pyttb."
         )
     array = _as_array(data)
     if array.ndim == 0:
@@ -44,6 +61,13 @@ def check_dense(data: Any) -> NDArray:
             f"MultiIndex Series or Observations, not {type(data).__name__}. To use a file, load it first."
         )
     return array
+
+
+def column_names(table: Any) -> list[Any]:
+    # In Arrow, the columns are the data.
+    return list(
+        table.column_names if is_instance(table, "pyarrow", "Table", "RecordBatch") else table.columns
+    )
 
 
 def check_values(data: Any, where: Callable[[int], str]) -> NDArray:
@@ -70,10 +94,53 @@ def check_values(data: Any, where: Callable[[int], str]) -> NDArray:
 
 def _as_array(data: Any) -> NDArray:
     """Return `data` as an array, keeping masks and the types of mixed entries."""
-    if not isinstance(data, (list, tuple)):
-        return np.asanyarray(data)
+    if isinstance(data, (list, tuple)):
+        return _stacked(data)
+    if is_sparse(data):
+        raise TypeError(
+            "Are the cells absent from this sparse array zeros, or unknown? If they are unknown, pass "
+            "Observations.from_sparse(array). If they are zeros, make it dense, with toarray(), todense() "
+            "or full()."
+        )
+    if (
+        is_instance(data, "pandas", "Series")
+        and not isinstance(data.dtype, np.dtype)
+        and data.dtype.kind in "biuf"
+    ):
+        # Nullable floats keep their width, which says how far mirror images may differ.
+        dtype = getattr(data.dtype, "numpy_dtype", float) if data.dtype.kind == "f" else float
+        return data.to_numpy(dtype=dtype, na_value=np.nan)
+    held = (
+        data.data
+        if is_instance(data, "xarray", "DataArray") or is_instance(data, "pyttb", "tensor")
+        else data
+    )
+    # NumPy's own conversion would drop the mask of a Dask array.
+    array = np.asanyarray(held.compute() if is_instance(held, "dask.array", "Array") else held)
+    return _decoded(array, getattr(data, "attrs", {}))
+
+
+def _decoded(array: NDArray, attributes: Mapping[str, Any]) -> NDArray:
+    """Undo what the attributes of a NetCDF or HDF5 variable say was done to store it."""
+    coding = {name: attributes[name] for name in CODING if name in attributes}
+    if not coding or array.dtype.kind not in "iuf":
+        return array
+    import xarray as xr
+
+    for name in {"_FillValue", "missing_value"} & set(coding):
+        codes = np.asarray(coding[name])
+        # A code in double precision, such as -999.9, equals no value in single precision.
+        coding[name] = (
+            codes.astype(array.dtype) if array.dtype.kind == "f" or codes.dtype.kind in "US" else codes
+        )
+    stored = xr.DataArray(np.ma.getdata(array), attrs=coding).to_dataset(name="values")
+    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):  # of several codes
+        return np.ma.array(xr.decode_cf(stored)["values"].to_numpy(), mask=np.ma.getmask(array))
+
+
+def _stacked(data: list | tuple) -> NDArray:
     try:
-        if _holds_masks(data):
+        if _may_mark_holes(data):
             return np.ma.stack([_as_array(part) for part in data])
         array = np.asarray(data)
     except ValueError as error:
@@ -81,12 +148,12 @@ def _as_array(data: Any) -> NDArray:
     return np.array(data, dtype=object) if array.dtype.kind in "US" else array
 
 
-def _holds_masks(data: list | tuple) -> bool:
-    """Look for masked arrays in nested lists, as np.asarray would unmask them."""
+def _may_mark_holes(data: list | tuple) -> bool:
+    """Look in nested lists for arrays that are not plain, as np.asarray would unmask them."""
     kinds = set(map(type, data))
-    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+    if any(hasattr(kind, "__array__") and not issubclass(kind, np.generic) for kind in kinds - {np.ndarray}):
         return True
-    return kinds <= {list, tuple} and any(map(_holds_masks, data))
+    return kinds <= {list, tuple} and any(map(_may_mark_holes, data))
 
 
 def _from_objects(array: NDArray, where: Callable[[int], str]) -> NDArray:

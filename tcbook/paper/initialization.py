@@ -10,6 +10,7 @@ from scipy.sparse.linalg import eigsh
 
 from tcbook import kernels
 from tcbook.data.observations import Observations
+from tcbook.data.values import check_flag
 from tcbook.kernels import spectral
 from tcbook.paper.symmetric import Seed, as_factors, as_symmetric, check_count, multiplicity, resolve_rate
 
@@ -103,7 +104,8 @@ def spectral_subspace(
     matrix = spectral.unfolding(
         observations.index, observations.values / largest, observations.shape, observations.groups, (0, 1, 2)
     )
-    return spectral.leading_subspace(matrix, rank, float(keep_diagonal), np.random.default_rng(rng))
+    weight = float(check_flag(keep_diagonal, "keep_diagonal"))
+    return spectral.leading_subspace(matrix, rank, weight, np.random.default_rng(rng))
 
 
 def retrieve(

@@ -14,6 +14,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy import special
 
+from tcbook.data.alignment import in_cell_order, in_row_order, row_labels
+from tcbook.data.modes import FIRST
+from tcbook.data.optional import is_instance
 from tcbook.data.values import check_values
 from tcbook.plot import drawing
 from tcbook.plot.components import compare_ranks, factor, factors
@@ -86,7 +89,8 @@ def tensor_slice(
     fit : Completion
         The fit.
     at : mapping
-        Fixes all modes but two, as in ``{0: 3}`` or ``{"gas": "ozone"}``. Integers are positions.
+        Fixes all modes but two, as in ``{0: 3}`` or ``{"gas": "ozone"}``. An integer is a position or a
+        label, and is refused if it could be either.
     confidence_level : float, optional
         The level of the intervals.
     axes : pair of matplotlib.axes.Axes, optional
@@ -211,7 +215,7 @@ def residuals(fit: Completion, mode: Hashable = None, *, ax: Axes | None = None)
     return ax
 
 
-def slices(fit: Completion, mode: Hashable = 0, *, ax: Axes | None = None) -> Axes:
+def slices(fit: Completion, mode: Hashable = FIRST, *, ax: Axes | None = None) -> Axes:
     """Plot each slice's misfit against its leverage, and name those that stand out in either.
 
     High up are slices that the model does not describe. Far right are those that bend it their way, and so
@@ -250,7 +254,7 @@ def slices(fit: Completion, mode: Hashable = 0, *, ax: Axes | None = None) -> Ax
 
 
 def calibration(
-    fit: Completion, index: Any, values: ArrayLike, *, label: str | None = None, ax: Axes | None = None
+    fit: Completion, index: Any, values: Any, *, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Plot the share of held-out values inside their prediction intervals, against the share claimed.
 
@@ -279,9 +283,15 @@ def calibration(
     'observed coverage'
     """
     cells = fit.observations.positions(index)
-    if index is None:
-        values = drawing.in_cell_order(values, fit.observations.labels)
-    measured = check_values(values, "held-out value {}".format).ravel().astype(float)
+    labels = fit.observations.labels
+    if index is None and is_instance(values, "xarray", "DataArray") and labels.container != "array":
+        values = in_cell_order(values, labels, "values", fill=np.nan)
+    elif is_instance(values, "pandas", "Series"):
+        values = in_row_order(values, row_labels(index), "values")
+    measured = check_values(values, "held-out value {}".format).astype(float)
+    if index is None and measured.ndim > 1 and measured.shape != labels.shape:
+        raise ValueError(f"With no index, the values need the shape {labels.shape}, not {measured.shape}.")
+    measured = measured.ravel()
     if len(measured) != len(cells):
         raise ValueError(f"The index lists {len(cells)} cells, but there are {len(measured)} values.")
     present = ~np.isnan(measured)

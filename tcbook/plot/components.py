@@ -13,6 +13,8 @@ from matplotlib.axes import Axes
 from tcbook.comparison import CONSISTENT, RankComparison
 from tcbook.completion import Completion
 from tcbook.data.covariates import in_slice_order
+from tcbook.data.modes import FIRST
+from tcbook.data.values import check_flag
 from tcbook.estimate import Estimate
 from tcbook.infer.components import REPLICATED
 from tcbook.plot import drawing
@@ -66,9 +68,11 @@ def factor(
     """
     if isinstance(source, Estimate) and mode is not None:
         raise TypeError("An Estimate has no modes to choose from. Pass the fit, or leave out mode.")
+    check_flag(heat_map, "heat_map")
+    connect = None if connect is None else check_flag(connect, "connect")
     if groups is not None and (heat_map or connect):
         raise ValueError("Groups are shown as coloured points. Leave out groups, or heat_map and connect.")
-    estimate = source if isinstance(source, Estimate) else source.factor(0 if mode is None else mode)
+    estimate = source if isinstance(source, Estimate) else source.factor(FIRST if mode is None else mode)
     value = np.asarray(estimate.value)
     if value.ndim != 2:
         raise ValueError(f"A factor has shape (size, rank), not {value.shape}. Try fit.factor(mode).")

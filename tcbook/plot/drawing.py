@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from tcbook.data import labels as labelling
 from tcbook.data.labels import Labels
-from tcbook.data.optional import is_instance
 
 # Okabe and Ito's palette, with its pale yellow last.
 COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442"]
@@ -53,30 +52,20 @@ def note_unplottable(ax: Axes, values: NDArray) -> NDArray[np.bool_]:
 
 def position(labels: Labels, mode: int, place: Any) -> int:
     """Return the position of a slice given by position or by label."""
-    if isinstance(place, Integral):
-        if not 0 <= int(place) < labels.shape[mode]:
+    index, name, size = labels.indexes[mode], labels.name(mode), labels.shape[mode]
+    found = index.get_loc(place) if index is not None and place in index else None
+    if isinstance(place, Integral) and 0 <= int(place) < size:
+        if found is not None and not np.array_equal(found, int(place)):
             raise ValueError(
-                f"Integers are positions, not labels, and those of {labels.name(mode)} run from 0 to "
-                f"{labels.shape[mode] - 1}. Give the position of {place}."
+                f"{place} is the label of one slice of {name} and the position of the one labelled "
+                f"{labels.label(mode, int(place))}. Write the label as a float, such as {place}.0."
             )
         return int(place)
-    index = labels.indexes[mode]
-    if index is None or place not in index or not isinstance(found := index.get_loc(place), Integral):
+    if not isinstance(found, Integral):
         raise ValueError(
-            f"{place!r} names no single slice of {labels.name(mode)}. Give a label or a position."
+            f"{place!r} names no single slice of {name}. Give a label, or a position from 0 to {size - 1}."
         )
     return int(found)
-
-
-def in_cell_order(values: Any, labels: Labels) -> Any:
-    """Return values for every cell, with a DataArray lined up with the fit by its names and labels."""
-    if is_instance(values, "xarray", "DataArray") and set(values.dims) == set(labels.names):
-        pairs = zip(labels.names, labels.indexes, strict=True)
-        shared = {name: index for name, index in pairs if index is not None and name in values.indexes}
-        values = values.transpose(*labels.names).reindex(shared)
-    if np.ndim(values) > 1 and np.shape(values) != labels.shape:
-        raise ValueError(f"With no index, the values need the shape {labels.shape}, not {np.shape(values)}.")
-    return values
 
 
 def label_ticks(axis: Axis, labels: Labels, mode: int, most: int | None = None) -> None:
@@ -107,7 +96,9 @@ def place_rows(ax: Axes, dimensions: labelling.Axes) -> tuple[NDArray, bool]:
     if index.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        return index.tz_localize(None).to_numpy(), True
+        import pandas as pd
+
+        return pd.DatetimeIndex(index).tz_localize(None).to_numpy(), True
     if index.dtype.kind in "iuf":
         return index.to_numpy(float), index.dtype.kind == "f"
     label_ticks(ax.xaxis, labels, mode)
