@@ -140,8 +140,7 @@ class Completion:
         solution = self._fitted.solution
         return Bounded(self._measurements, solution, positions) if solution.problem.censoring else None
 
-    def _estimate(self, numbers: Numbers, axes: Axes, *, signed: bool = False) -> Estimate:
-        minimum = -np.inf if signed else self._fitted.minimum
+    def _estimate(self, numbers: Numbers, axes: Axes, minimum: float = -np.inf) -> Estimate:
         bias = None if numbers.bias is None else numbers.bias.reshape(axes.shape)
         return Estimate(
             *(each.reshape(axes.shape) for each in numbers[:3]), bias=bias, axes=axes, minimum=minimum
@@ -170,14 +169,15 @@ class Completion:
             numbers = best.entries(self._inference, self._predictor, positions)
         else:
             numbers = self._inference.entries(positions)
-        return self._estimate(numbers, axes, signed=self._rivals.bound_is_wrong)
+        bounded = self._fitted.solution.problem.is_nonnegative and not self._rivals.bound_is_wrong
+        return self._estimate(numbers, axes, 0 if bounded else -np.inf)
 
     def factor(self, mode: Hashable) -> Estimate:
         """Estimate a mode's (size, rank) factor, with columns of length 1.
 
         Each column is signed so that its positive entries have the larger sum of squares. The exception
-        is the first mode that does not share its factor an even number of times: its columns take the
-        sign that makes the weight positive. A slice with no observation has a NaN row.
+        is the first mode that is neither non-negative nor shares its factor an even number of times: its
+        columns take the sign that makes the weight positive. A slice with no observation has a NaN row.
 
         Examples
         --------
@@ -187,7 +187,9 @@ class Completion:
         number = self.observations.mode_number(mode)
         covariance, degrees = self._factors.row_spread(number)
         numbers = Numbers(self._fitted.unit_factor(number), np.sqrt(diagonal(covariance)), degrees)
-        return self._estimate(numbers, self._labels.for_factor(number, self.rank))
+        return self._estimate(
+            numbers, self._labels.for_factor(number, self.rank), self._fitted.minimum(number)
+        )
 
     def row_covariance(self, mode: Hashable) -> Any:
         """Return the (size, rank, rank) covariance of each row of ``factor(mode)``.
@@ -214,7 +216,8 @@ class Completion:
         >>> bool(first > second > 0)
         True
         """
-        return self._estimate(self._factors.weights(), self._labels.for_components(self.rank))
+        minimum = 0 if self._fitted.solution.problem.nonnegative else -np.inf
+        return self._estimate(self._factors.weights(), self._labels.for_components(self.rank), minimum)
 
     def linear(self, coefficients: ArrayLike, index: Any = None) -> Estimate:
         """Estimate ``sum(coefficients * cells)``, such as a mean, a total or a contrast.
@@ -240,10 +243,8 @@ class Completion:
         positions, cells = self._locate(index)
         matrix, axes = read_coefficients(coefficients, cells)
         if self._has_better_cells:
-            return self._estimate(
-                best.sums(self._inference, self._predictor, matrix, positions), axes, signed=True
-            )
-        return self._estimate(self._inference.sums(matrix, positions), axes, signed=True)
+            return self._estimate(best.sums(self._inference, self._predictor, matrix, positions), axes)
+        return self._estimate(self._inference.sums(matrix, positions), axes)
 
     def regress(self, covariates: Any, mode: Hashable = FIRST) -> Estimate:
         """Estimate the (k, rank) coefficients of ``factor(mode)`` on covariates, such as groups or doses.
@@ -268,9 +269,7 @@ class Completion:
         """
         number = self.observations.mode_number(mode)
         matrix, axes = read_covariates(covariates, self._labels, number, self.rank)
-        return self._estimate(
-            regression.regress(self._inference, self._factors, matrix, number), axes, signed=True
-        )
+        return self._estimate(regression.regress(self._inference, self._factors, matrix, number), axes)
 
     def prediction_interval(self, index: Any = None, *, confidence_level: float = 0.95) -> Prediction:
         """Return a prediction and an interval for a new, noisy measurement of each cell.
@@ -367,7 +366,7 @@ class Completion:
         numbers, slices = projection.project(self._inference, self._factors, new, number)
         labels = observations.labels
         rows = Projection(
-            *numbers[:3], axes=labels.for_factor(number, self.rank), minimum=self._fitted.minimum
+            *numbers[:3], axes=labels.for_factor(number, self.rank), minimum=self._fitted.minimum(number)
         )
         rows.slices = Slices.on(labels.for_slices(number), slices)
         return rows

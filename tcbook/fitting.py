@@ -30,7 +30,7 @@ def complete(
     rank: int | None = None,
     *,
     symmetric: Symmetric | None = None,
-    nonnegative: bool = False,
+    nonnegative: Any = False,
     ordered: Any = "auto",
     censored: tuple[Any, Any] | None = None,
     ridge: float | Literal["auto"] = "auto",
@@ -51,8 +51,8 @@ def complete(
         True if all modes share one factor, a tuple of the modes that do, such as ``(0, 1)``, or a tuple
         of such groups. By default it is taken from the `Observations`, or recognised where mirror images are
         copies of each other. False turns that off.
-    nonnegative : bool, optional
-        Keep every factor entry at or above zero.
+    nonnegative : bool, name or sequence of modes, optional
+        Keep the entries of all factors at or above zero, or those of some modes, such as ``(1, 2)``.
     ordered : "auto", mode or sequence of modes, optional
         The modes along which neighbouring slices are alike, by position or by name. Predictions then borrow
         from neighbours, and from slices one period away, and fill empty slices. "auto" lets the evidence
@@ -93,7 +93,7 @@ def complete(
     measurements = Measurements.read(observations, censored, noise)
     modes, generator = _ordered_modes(ordered, observations, ridge), np.random.default_rng(rng)
     rank, learn_noise = None if rank is None else int(rank), measurements.screened
-    start = copy.deepcopy(generator.bit_generator.state)
+    bounded, start = _bounded_modes(nonnegative, observations), copy.deepcopy(generator.bit_generator.state)
 
     def fit(measurements: Measurements, wary: bool) -> Selected:
         problem = Problem.of(measurements)
@@ -102,7 +102,7 @@ def complete(
         return select(
             problem,
             rank,
-            nonnegative=bool(nonnegative),
+            nonnegative=bounded,
             ridge=None if isinstance(ridge, str) else float(ridge),
             learn_noise=learn_noise,
             ordered=modes,
@@ -145,6 +145,15 @@ def _check_options(rank: Any, ridge: Any, noise: Any) -> None:
             f'noise must be "auto", "constant" or an array of standard deviations, not {noise!r}. '
             "Its overall level is learned."
         )
+
+
+def _bounded_modes(nonnegative: Any, observations: Observations) -> tuple[int, ...]:
+    if isinstance(nonnegative, (bool, np.bool_)):
+        return tuple(range(observations.order)) if nonnegative else ()
+    if nonnegative is None or (isinstance(nonnegative, Real) and nonnegative in (0, 1)):
+        raise ValueError(f"nonnegative must be True, False or the modes, such as (1,), not {nonnegative!r}.")
+    named = set(mode_numbers(nonnegative, observations.labels.names))
+    return tuple(sorted(mode for group in observations.groups if named & set(group) for mode in group))
 
 
 def _ordered_modes(ordered: Any, observations: Observations, ridge: Any) -> tuple[int, ...] | None:

@@ -26,7 +26,7 @@ from tcbook.select.search import RankCurve
 from tcbook.solve.fitted import Fitted
 from tcbook.solve.solution import Solution
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _GIVEN = ("low", "high", "deviations")
 
 
@@ -139,7 +139,10 @@ def _restore(arrays: dict[str, np.ndarray]) -> Contents:
     )
     wild = arrays.get("wild", np.zeros(0, dtype=int))
     measurements = Measurements(observations, low, high, deviations, settings.get("screened", False), wild)
-    problem = replace(Problem.of(measurements), ridge=settings["ridge"], nonnegative=settings["nonnegative"])
+    bounded = settings["nonnegative"]
+    if arrays["tcbook_format"] < 5:  # it was all modes or none
+        bounded = range(observations.order if bounded else 0)
+    problem = replace(Problem.of(measurements), ridge=settings["ridge"], nonnegative=tuple(bounded))
 
     def stacked(name: str, *trailing: int) -> np.ndarray:
         stack = np.concatenate([arrays[f"{name}_{group.modes[0]}"] for group in problem.layout.groups])

@@ -86,7 +86,9 @@ def summarize(
         "converged": "yes" if solution.converged else "no",
         "ridge": f"{_rounded(problem.ridge, 3)} × the Bayes rule"
         + ", for a learned prior" * problem.learned
-        + ", with non-negative factors" * problem.nonnegative,
+        + ", with non-negative factors" * bool(problem.nonnegative)
+        + f" in {', '.join(map(observations.labels.name, problem.nonnegative))}"
+        * (0 < len(problem.nonnegative) < observations.order),
         "weights": noise_report.weights(problem.noise),
         **noise_report.facts(measurements, problem.noise),
         "size of the data": f"{_rounded(scale * _size(problem.values))} "
@@ -181,7 +183,7 @@ def _about_the_fit(inference: Inference, factors: FactorInference, left_out_erro
         yield "The covariance is too large to compute in full at this rank. Intervals may be too short."
     if inference.rivals.bound_is_wrong:
         yield (
-            "nonnegative=True fits clearly worse than free factors do, as when the signal is partly "
+            "The nonnegative factors fit clearly worse than free ones do, as when the signal is partly "
             "negative. The intervals of cells allow for that. Check the baseline, or drop the option."
         )
     has_structure, higher = structure.further_components(solution)

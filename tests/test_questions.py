@@ -113,7 +113,7 @@ def test_labelled_coefficients_are_lined_up(labelled):
     assert_allclose(fit.linear(contrast).value, (cells.sel(gas="z") - cells.sel(gas="w")).sum())
     each = xr.DataArray(np.eye(6), {"which": data.site.values, "site": data.site.values}).T
     assert_allclose(fit.linear(each).value.sel(which="c"), cells.sel(site="c").sum())
-    with pytest.raises(ValueError, match="no gas labelled 'q'"):
+    with pytest.raises(ValueError, match="Unknown label 'q' in gas"):
         fit.linear(xr.DataArray([1], {"gas": ["q"]}))
 
 

@@ -84,7 +84,7 @@ class NewRows:
         roots = kernels.inverse_roots(self.blocks + self.penalty, normal.jitter(self.blocks))
         self.inverse[fresh] = roots.mT @ roots
         stack[fresh] += normal.times_blocks(self.inverse[fresh], regression.descent[fresh])
-        if solution.problem.nonnegative:
+        if self._mode in solution.problem.nonnegative:
             stack[fresh] = _nonnegative(roots, stack[fresh])
         self.residuals, self._used_weights = self.values - kernels.evaluate(stack, self.cells, signs), weights
         forms = kernels.block_forms(stack, self.cells, self.inverse, signs)[:, self._mode]

@@ -13,7 +13,7 @@ from tcbook.data.labels import Labels
 from tcbook.data.measurements import Given, Measurements
 from tcbook.model.censoring import Censoring
 from tcbook.model.fibres import Fibres, lines_along
-from tcbook.model.layout import Layout
+from tcbook.model.layout import Group, Layout
 from tcbook.model.noise import Noise, Replicates, learn_levels
 from tcbook.model.order import Order
 from tcbook.model.prior import Prior
@@ -35,7 +35,7 @@ class Problem:
     censoring: Censoring | None = None  # the values of those cells are stand-ins
     learned: bool = True  # the prior on the rows; else it is a plain ridge
     ridge: float = 1.0  # the weight of the prior against the cells, over what Bayes' rule gives it
-    nonnegative: bool = False
+    nonnegative: tuple[int, ...] = ()  # modes, with all that share their factors
     orders: tuple[Order, ...] = ()
 
     @classmethod
@@ -92,6 +92,23 @@ class Problem:
         return self.layout.counts - np.bincount(
             self.cells[self.censoring.cells].ravel(), None, self.layout.size
         )
+
+    @cached_property
+    def floors(self) -> Array:
+        """The least that the entries of each row can be, as a column."""
+        bounded = np.array([[group.modes[0] in self.nonnegative] for group in self.layout.groups])
+        return self.layout.by_row(np.where(bounded, 0, -np.inf))
+
+    @property
+    def is_nonnegative(self) -> bool:
+        """Whether the bounds on the factors keep every cell at or above zero."""
+        return len(self.nonnegative) == self.layout.order
+
+    @property
+    def sign_carrier(self) -> Group | None:
+        """The first factor that can change the sign of a component, if any can."""
+        free = (each for each in self.layout.groups if each.modes[0] not in self.nonnegative)
+        return min((each for each in free if len(each.modes) % 2), key=lambda each: each.modes, default=None)
 
     @cached_property
     def fibres(self) -> Array:

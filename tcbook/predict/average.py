@@ -137,6 +137,6 @@ def _forecast(problem: Problem, cells: Array, guesses: Guesses, shapes: Array, s
     thinness = np.sum(1 / np.maximum(problem.layout.counts, 1)[cells], axis=1)
     depths = np.clip(guesses.depths, 1, [max(order.places[-1], 1) for order in problem.orders])
     clues = np.log(np.column_stack([thinness, depths]))
-    values = np.maximum(guesses.blended(shares[shapes]), 0 if problem.nonnegative else -np.inf)
+    values = np.maximum(guesses.blended(shares[shapes]), 0 if problem.is_nonnegative else -np.inf)
     variances = problem.noise.variances(problem.layout, cells, values, 0)
     return Forecast(values, shapes, variances, guesses.doubt, clues)

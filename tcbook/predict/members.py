@@ -124,7 +124,7 @@ def _prepared(problem: Problem, power: float) -> Problem:
     layout, values = problem.layout, problem.values**power
     noise = Noise(problem.noise.levels**power, problem.weights**power)
     noise = noise.times(float(np.mean(noise.weights * values**2)) + 1e-100, layout)
-    problem = replace(problem, values=values, noise=noise, replicates=None, nonnegative=False)
+    problem = replace(problem, values=values, noise=noise, replicates=None, nonnegative=())
     if (copies := layout.sharing.max()) == 1:
         return problem
     # Each cell comes once for each turn of its shared modes.

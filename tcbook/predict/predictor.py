@@ -74,7 +74,7 @@ def _is_never_negative(solution: Solution, measurements: Measurements) -> bool:
     """Values under a detection limit count as negative only if the fit clearly puts some of them there."""
     if measurements.values[measurements.kept].min() < 0:
         return False
-    if not (censoring := solution.problem.censoring) or solution.problem.nonnegative:
+    if not (censoring := solution.problem.censoring) or solution.problem.is_nonnegative:
         return True
     means, doubts = solution.beliefs(censoring.cells)
     above_zero = (censoring.limits > 0) | (censoring.sides > 0)

@@ -49,7 +49,8 @@ def assemble(problem: Problem, parts: Array, fit: Callable[[Problem], Model]) ->
 
 def likely_flips(solution: Solution) -> list[tuple[Array, int]]:
     """Return the rows and the component of each change of sign that the cells object to least."""
-    groups = [group.modes for group in solution.problem.layout.groups if not solution.problem.nonnegative]
+    problem = solution.problem
+    groups = [group.modes for group in problem.layout.groups if group.modes[0] not in problem.nonnegative]
     pairs = [modes for modes in groups if len(modes) == 2]
     pairs += itertools.combinations([modes[0] for modes in groups if len(modes) == 1], 2)
     flips = (flip for pair in pairs for flip in _flips(solution, solution.problem.cells.take(pair, axis=1)))

@@ -80,12 +80,13 @@ class Rivals:
     def _unbound(self) -> Solution:
         problem = self._solution.problem
         bound = problem.nonnegative and self._solution.rank and not self._solution.exact
-        return solve(self._solution.on(replace(problem, nonnegative=False))) if bound else self._solution
+        return solve(self._solution.on(replace(problem, nonnegative=()))) if bound else self._solution
 
     @cached_property
     def bound_is_wrong(self) -> bool:
         """Say whether the bound at zero costs clearly more than a variance for each entry that it holds."""
-        solution, held = self._solution, np.count_nonzero(self._solution.model.rows == 0)
+        solution = self._solution
+        held = np.count_nonzero(solution.model.rows == solution.problem.floors)
         return bool(solution.loss - self._unbound.loss > (2 * held + _AS_GOOD) * self._unbound.variance)
 
     @cached_property
@@ -140,5 +141,5 @@ class Rivals:
 
 
 def _afresh(problem: Problem, rank: int | None, **options: Any) -> Solution:
-    options = {"nonnegative": False, "ridge": None, "ordered": None} | options
+    options = {"nonnegative": (), "ridge": None, "ordered": None} | options
     return select(problem, rank, rng=np.random.default_rng(0), **options).solution

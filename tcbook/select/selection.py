@@ -36,7 +36,7 @@ def select(
     problem: Problem,
     rank: int | None,
     *,
-    nonnegative: bool,
+    nonnegative: tuple[int, ...],
     ridge: float | None,
     learn_noise: bool,
     ordered: tuple[int, ...] | None,
@@ -53,8 +53,8 @@ def select(
     progress.stage("Finding components")
     best = _across_weak_links(search.run(Solution.empty(sample)), search, rank, rng)
     if nonnegative:
-        model = starts.made_nonnegative(problem.layout, best.model)
-        best = search.run(Solution.at(replace(best.problem, nonnegative=True), model))
+        bounded = replace(best.problem, nonnegative=nonnegative)
+        best = search.run(Solution.at(bounded, starts.made_nonnegative(bounded, best.model)))
     if sample is not problem:
         progress.stage("Fitting all cells")
         start = _on_all_cells(_converged(best), replace(problem, nonnegative=nonnegative), reweight)

@@ -36,7 +36,7 @@ def _strongest_in_residuals(solution: Solution) -> float:
     problem = solution.completed
     most = _CLIP * np.sqrt(solution.variance / problem.weights)  # else one far cell would be a component
     problem = replace(
-        problem, values=np.clip(solution.errors, -most, most), learned=False, ridge=0.0, nonnegative=False
+        problem, values=np.clip(solution.errors, -most, most), learned=False, ridge=0.0, nonnegative=()
     )
     nothing, rng = Solution.empty(problem), np.random.default_rng(0)
     return nothing.loss - min(extend(nothing, 1, rng, random=turn > 0).loss for turn in range(_TRIES))

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
+from tcbook.model.problem import Problem
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
@@ -14,13 +16,16 @@ def standard_form(solution: Solution) -> Solution:
     """Put the strongest component first, and apply the sign rule of ``Completion.factor``."""
     layout = solution.problem.layout
     ordered = solution.select(np.argsort(-layout.strengths(solution.model.rows), kind="stable")).balanced()
-    rows = ordered.model.rows
-    flips = np.where(layout.by_group(rows * np.abs(rows)) < 0, -1.0, 1.0)
-    odd = np.flatnonzero(layout.sharing % 2)
-    if len(odd):
-        carrier = min(odd, key=lambda number: layout.groups[number].modes)
-        flips[carrier] *= flips[odd].prod(axis=0)
+    flips = standard_signs(solution.problem, ordered.model)
     return ordered.rescaled(layout.by_row(flips)).amended(converged=solution.converged)
+
+
+def standard_signs(problem: Problem, model: Model) -> Array:
+    """Return the (groups, rank) signs that make all columns but the carrier's mostly positive."""
+    layout = problem.layout
+    flips = np.where(layout.by_group(model.rows * np.abs(model.rows)) < 0, -1.0, 1.0)
+    carries = np.array([[group is problem.sign_carrier] for group in layout.groups])
+    return flips * np.where(carries, np.prod(flips ** layout.sharing[:, None], axis=0), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +47,9 @@ class Fitted:
     def converged(self) -> bool:
         return self.solution.converged
 
-    @property
-    def minimum(self) -> float:
-        """The least that a cell or a factor entry can be."""
-        return 0 if self.solution.problem.nonnegative else -np.inf
+    def minimum(self, mode: int) -> float:
+        """Return the least that an entry of a factor can be."""
+        return 0 if mode in self.solution.problem.nonnegative else -np.inf
 
     def unit_factor(self, mode: int) -> Array:
         """Return the factor with unit columns. A component of weight zero has a constant column."""

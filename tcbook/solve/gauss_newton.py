@@ -68,7 +68,7 @@ class GaussNewton:
 
     def _bounded_step(self, current: Solution, descent: Array, shift: Array) -> Array:
         """Hold the entries at zero that the gradient, or else the step, would take below it."""
-        at_zero = current.model.rows <= 0
+        at_zero = current.model.rows <= current.problem.floors
         held = at_zero & (descent < 0)
         stiff = 1e10 * normal.diagonal(current.blocks).max()
         for _ in range(_BOUNDED_SOLVES):

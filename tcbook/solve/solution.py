@@ -59,7 +59,7 @@ class Solution:
 
     def stepped(self, rows: Array) -> Solution:
         """Move the means, within their bounds, and hold the spreads and the prior."""
-        moved = self.moved(Model(np.maximum(rows, 0) if self.problem.nonnegative else rows, self.model.signs))
+        moved = self.moved(Model(np.maximum(rows, self.problem.floors), self.model.signs))
         return moved.amended(prior=self.prior)
 
     def on(self, problem: Problem) -> Solution:

@@ -12,8 +12,8 @@ import numpy as np
 from tcbook import kernels, progress
 from tcbook.kernels import spectral
 from tcbook.model.cp import Model
-from tcbook.model.layout import Layout
 from tcbook.model.problem import Problem
+from tcbook.solve.fitted import standard_signs
 
 Array = np.ndarray
 _LARGEST_CORE_SLICE = 128
@@ -42,10 +42,12 @@ def random_components(problem: Problem, residuals: Array, count: int, rng: np.ra
     return _signed(problem, rows, size * layout.strengths(rows) * rng.choice([-1.0, 1.0], count))
 
 
-def made_nonnegative(layout: Layout, model: Model) -> Model:
-    """Keep the larger part of each column, positive or negative, as its positive part."""
-    flips = np.where(layout.by_group(model.rows * np.abs(model.rows)) < 0, -1.0, 1.0)
-    return Model(np.maximum(model.rows * layout.by_row(flips), 0), np.ones(model.rank))
+def made_nonnegative(problem: Problem, model: Model) -> Model:
+    """Keep the larger part of each bounded column, positive or negative, as its positive part."""
+    rows = model.rows * problem.layout.by_row(standard_signs(problem, model))
+    if carrier := problem.sign_carrier:
+        rows[carrier.rows] *= model.signs
+    return Model(np.maximum(rows, problem.floors), np.ones(model.rank))
 
 
 def _tamed(problem: Problem, residuals: Array) -> Array:
@@ -133,7 +135,7 @@ def _signed(problem: Problem, rows: Array, weights: Array) -> Model:
     layout = problem.layout
     rows, signs = layout.with_strengths(rows, np.abs(weights)), np.where(weights < 0, -1.0, 1.0)
     if problem.nonnegative:
-        return made_nonnegative(layout, Model(rows, signs))
+        return made_nonnegative(problem, Model(rows, signs))
     for group in layout.groups:
         if len(group.modes) % 2:
             rows[group.rows] *= signs

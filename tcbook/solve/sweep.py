@@ -38,7 +38,7 @@ def sweep(start: Solution, variance: float) -> Solution:
             own += _linked_step(order, precision, blocks, roots, descent)
         elif len(group.modes) == 1:
             descent = pull + precision @ mean - normal.times_blocks(ridged, own)
-            if problem.nonnegative:
+            if group.modes[0] in problem.nonnegative:
                 _descend_within_bounds(own, descent, ridged, jitter)
             else:
                 own += normal.times_blocks(roots.mT, normal.times_blocks(roots, descent))
