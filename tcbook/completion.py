@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -13,19 +13,21 @@ from numpy.typing import ArrayLike
 
 from tcbook import storage
 from tcbook.data.alignment import row_labels
+from tcbook.data.cells import unravel
 from tcbook.data.coefficients import read_coefficients
 from tcbook.data.covariates import read_covariates
 from tcbook.data.labels import Axes
 from tcbook.data.measurements import Measurements
 from tcbook.data.modes import FIRST
 from tcbook.data.new_slices import new_slices
-from tcbook.data.observations import MAX_CELLS
+from tcbook.data.observations import MAX_CELLS, cell_count
 from tcbook.diagnostics import Outliers, Projection, Residuals, Slices, residuals_of
 from tcbook.estimate import Estimate, Prediction, check_confidence_level
 from tcbook.infer import projection, regression
 from tcbook.infer.factors import FactorInference
 from tcbook.infer.inference import Inference, Numbers
 from tcbook.infer.slices import SliceScales
+from tcbook.kernels import batches
 from tcbook.predict import best
 from tcbook.predict.bounded import Bounded
 from tcbook.predict.predictor import Options, Plan, Predictor, make_plan, ordered_modes
@@ -39,6 +41,7 @@ from tcbook.solve.normal_equations import diagonal
 from tcbook.summary import Summary, summarize
 
 Array = np.ndarray
+_CELLS_AT_ONCE = 2**15
 
 
 class Completion:
@@ -151,6 +154,23 @@ class Completion:
         axes = self._labels.for_cells(None if index is None else positions, row_labels(index))
         return self.observations.canonical(positions) if self.observations.symmetric else positions, axes
 
+    def _in_batches(self, index: Any, answer: Callable[[Array], Sequence[Any]]) -> tuple[list[Array], Axes]:
+        """Answer for a few cells at a time, so that the results are all that grows with their number."""
+        observations, results = self.observations, list[Array]()
+        listed, axes = (None, self._labels.for_cells(None)) if index is None else self._locate(index)
+        count = cell_count(observations.shape) if listed is None else len(listed)
+        for batch in batches(max(count, 1), _CELLS_AT_ONCE):
+            if listed is None:
+                positions = unravel(np.arange(*batch.indices(count)), observations.shape)
+                positions = observations.canonical(positions) if observations.symmetric else positions
+            parts = [
+                part for part in answer(positions if listed is None else listed[batch]) if part is not None
+            ]
+            results = results or [np.empty(count) for _ in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[batch] = part
+        return results, axes
+
     def entries(self, index: Any = None) -> Estimate:
         """Estimate the noise-free cells.
 
@@ -164,11 +184,14 @@ class Completion:
         >>> low.shape, fit.entries().value.shape
         ((2,), (12, 10, 8))
         """
-        positions, axes = self._locate(index)
-        if self._has_better_cells:
-            numbers = best.entries(self._inference, self._predictor, positions)
-        else:
-            numbers = self._inference.entries(positions)
+
+        def answer(positions: Array) -> Numbers:
+            if self._has_better_cells:
+                return best.entries(self._inference, self._predictor, positions)
+            return self._inference.entries(positions)
+
+        found, axes = self._in_batches(index, answer)
+        numbers = Numbers(*found)
         bounded = self._fitted.solution.problem.is_nonnegative and not self._rivals.bound_is_wrong
         return self._estimate(numbers, axes, 0 if bounded else -np.inf)
 
@@ -285,12 +308,16 @@ class Completion:
         0.4
         """
         level, predictor = check_confidence_level(confidence_level), self._predictor
-        positions, axes = self._locate(index)
-        with showing("Calibrating", self._progress):
+
+        def answer(positions: Array) -> tuple[Array, ...]:
             values, half_widths = predictor.intervals(positions, level)
-        unknown = self._undetermined(positions) | np.isnan(values)
-        low, high = (np.where(unknown, side * np.inf, values + side * half_widths) for side in (-1, 1))
-        return Prediction.on(axes, values, np.maximum(low, predictor.plan.floor), high)
+            unknown = self._undetermined(positions) | np.isnan(values)
+            low, high = (np.where(unknown, side * np.inf, values + side * half_widths) for side in (-1, 1))
+            return values, np.maximum(low, predictor.plan.floor), high
+
+        with showing("Calibrating", self._progress):
+            found, axes = self._in_batches(index, answer)
+        return Prediction.on(axes, *found)
 
     def impute(self, index: Any = None) -> Any:
         """Return the data with its holes filled, in the kind of container that it came in.

@@ -10,7 +10,8 @@ from scipy.linalg import block_diag
 
 import tcbook
 from tcbook.infer.covariance import Covariance
-from tcbook.infer.inverses import ExactInverse, StructuredInverse
+from tcbook.infer.inverses import ExactInverse
+from tcbook.infer.structured import StructuredInverse
 from tcbook.simulate import Design
 
 DESIGNS = [

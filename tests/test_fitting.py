@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -76,7 +77,9 @@ def test_both_solvers_of_the_normal_equations_agree(symmetric):
     assert_allclose(
         product(normal.Elimination(columns, solution.blocks, shift, penalties).solve(right)), right, atol=1e-9
     )
-    iterated = normal.conjugate_gradients(product, solution.inverse_blocks, right, 1e-24, 500)
+    iterated = normal.conjugate_gradients(
+        product, partial(normal.times_blocks, solution.inverse_blocks), right, 1e-24, 500
+    )
     assert_allclose(product(iterated.solution), right, atol=1e-9)
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tcbook
 from tcbook.infer.covariance import Covariance
-from tcbook.infer.inverses import StructuredInverse
+from tcbook.infer.structured import StructuredInverse
 from tcbook.simulate import Design, covers
 
 SHAPE = (24, 20, 16)

@@ -229,14 +229,7 @@ class Observations:
         [[0, 1, 0], [1, 1, 0]]
         """
         if index is None:
-            count = math.prod(self.shape)
-            if count > MAX_CELLS:
-                raise ValueError(
-                    f"A tensor of shape {self.shape} has {count:,} cells, too many to "
-                    f"hold in memory; the limit is {MAX_CELLS:,}. Ask for the cells "
-                    "you need, with entries(index)."
-                )
-            return cells.unravel(np.arange(count, dtype=np.int32), self.shape)
+            return cells.unravel(np.arange(cell_count(self.shape), dtype=np.int32), self.shape)
         if is_table(index) or is_instance(index, "pandas", "MultiIndex"):
             from tcbook.data.tables import locate_rows
 
@@ -304,6 +297,16 @@ class Observations:
         self._rows = Rows(
             index, values, dtype, self._labels, source._replace(places=places), not self.symmetric
         )
+
+
+def cell_count(shape: tuple[int, ...]) -> int:
+    """Return the number of cells, if they may all be asked for at once."""
+    if (count := math.prod(shape)) > MAX_CELLS:
+        raise ValueError(
+            f"A tensor of shape {shape} has {count:,} cells, too many to hold in memory; the limit is "
+            f"{MAX_CELLS:,}. Ask for the cells you need, with entries(index)."
+        )
+    return count
 
 
 def as_observations(data: Any, symmetric: Symmetric | None = None) -> Observations:

@@ -1,12 +1,14 @@
 """The leverage-corrected sandwich, its degrees of freedom, and what the data leave undetermined."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcbook import kernels
 from tcbook.infer.correlated import correlated_errors
-from tcbook.infer.inverses import ExactInverse, StructuredInverse, prefers_exact
+from tcbook.infer.inverses import ExactInverse, prefers_exact
+from tcbook.infer.structured import StructuredInverse
 from tcbook.model.layout import crossing
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solution import Solution
@@ -72,8 +74,11 @@ class Covariance:
         )
         prior = layout.by_row(layout.by_group(model.rows**2) / layout.sizes[:, None])
         self._row_variances = np.minimum(solution.variance * normal.diagonal(solution.inverse_blocks), prior)
-        self._flat = _flat_direction(solution, inverse) if inverse.may_be_singular else None
-        self._parts = parts
+        self._inverse, self._parts = inverse, parts
+
+    @cached_property
+    def _flat(self) -> Array | None:
+        return _flat_direction(self._solution, self._inverse) if self._inverse.may_be_singular else None
 
     def of_cells(self, cells: Array) -> Spread:
         model = self._solution.model
@@ -103,7 +108,7 @@ class Covariance:
         unknown, problem = self.between_parts(cells), self._solution.problem
         if problem.censoring:  # limits bound such a row from one side only
             unknown |= (problem.measured < self._solution.rank)[cells].any(axis=1)
-        if self._flat is not None:
+        if self._inverse.may_free_cells and self._flat is not None:
             rows, signs = self._solution.model
             unknown |= np.abs(kernels.push_forward(rows, cells, self._flat, signs)) > _FLAT
         return unknown

@@ -120,16 +120,23 @@ class Inference:
 
     def _hidden(self, cells: Array) -> Array:
         """Return the variance of what the noise hides: parts of a blend, or components that fade."""
-        solution, problem = self.solution, self.solution.problem
+        solution = self.solution
         hidden = self.blends.cells.at(cells) if solution.rank and self.blends.cells.rank else np.zeros(())
         if not self.rivals.tail:
             return hidden
-        noise, weights = problem.noise._replace(known=None), problem.noise.weights
-        wanted, observed = (
-            noise.variances(self._layout, each, solution.model.at(each), 0) for each in (cells, problem.cells)
-        )
-        return np.maximum(
-            hidden, self.rivals.tail * wanted * (weights @ solution.errors**2) / (weights @ observed)
+        return np.maximum(hidden, self._tail_variance * self._noise_variances(cells))
+
+    def _noise_variances(self, cells: Array) -> Array:
+        noise = self.solution.problem.noise._replace(known=None)
+        return noise.variances(self._layout, cells, self.solution.model.at(cells), 0)
+
+    @cached_property
+    def _tail_variance(self) -> float:
+        problem, weights = self.solution.problem, self.solution.problem.noise.weights
+        return (
+            self.rivals.tail
+            * (weights @ self.solution.errors**2)
+            / (weights @ self._noise_variances(problem.cells))
         )
 
     def _squared_gap(

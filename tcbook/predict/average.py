@@ -24,7 +24,7 @@ from tcbook.solve.solver import solve
 Array = np.ndarray
 _WORK = 3e8  # a few seconds' worth: small data affords more folds, and needs them
 _WORTHWHILE = 0.95  # of the single fit's squared error
-_CELLS_AT_ONCE = 2**17
+_CELLS_AT_ONCE = 2**15
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,7 @@ class Calibration:
         self._shapes, self._slopes = np.unique(past.shapes), None
         if len(self.errors):
             self._regress(np.abs(self.errors) / np.sqrt(past.variance) + 1e-100)
+        self._multiples: dict[tuple[int, float], float] = {}
         self.scores = self.errors / self.sizes(past)
 
     def _signs(self, forecast: Forecast) -> Array:
@@ -83,8 +84,12 @@ class Calibration:
     def half_widths(self, forecast: Forecast, level: float) -> Array:
         multiples = np.zeros(forecast.shapes.max(initial=0) + 1)
         for shape in np.flatnonzero(np.bincount(forecast.shapes)).tolist():
-            alike = self.like(shape)
-            multiples[shape] = _quantile(self.scores[alike], level) * self.allowance(alike, level)
+            if (shape, level) not in self._multiples:
+                alike = self.like(shape)
+                self._multiples[shape, level] = _quantile(self.scores[alike], level) * self.allowance(
+                    alike, level
+                )
+            multiples[shape] = self._multiples[shape, level]
         return multiples[forecast.shapes] * self.sizes(forecast)
 
 

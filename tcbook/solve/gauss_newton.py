@@ -1,6 +1,7 @@
 """Steps in all rows at once, which follow the narrow valleys that a sweep zigzags across."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class GaussNewton:
                 + normal.times_blocks(penalties, direction)
                 + shift * direction
             ),
-            kernels.inverse_blocks(current.blocks + penalties, shift),
+            partial(normal.times_blocks, kernels.inverse_blocks(current.blocks + penalties, shift)),
             descent,
             1e-2,
             int(min(2 * self._budget, _MOST_CONJUGATE_STEPS)),

@@ -86,6 +86,12 @@ class Elimination:
         return blocks, np.vstack([head.reshape(-1, kept), tail])
 
 
+def positive_inverse(matrix: Array) -> Array:
+    """Invert a matrix that is positive definite but for rounding."""
+    root = _inverse_lower(np.linalg.cholesky(matrix + np.diag(1e-11 * matrix.diagonal())))
+    return root.T @ root
+
+
 def _inverse_lower(lower: Array) -> Array:
     # In halves, to stay within NumPy's BLAS: SciPy ships its own, and the two thread pools fight.
     half = len(lower) // 2
@@ -102,14 +108,14 @@ class Iterated(NamedTuple):
 
 def conjugate_gradients(
     product: Callable[[Array], Array],
-    inverse_blocks: Array,
+    precondition: Callable[[Array], Array],
     right: Array,
     accuracy: float,
     limit: int,
 ) -> Iterated:
-    """Precondition by row blocks, and stop when a share ``accuracy`` of the squared residual is left."""
+    """Stop when a share ``accuracy`` of the squared residual is left."""
     solution, residual = np.zeros_like(right), right.copy()
-    direction = times_blocks(inverse_blocks, residual)
+    direction = precondition(residual)
     size = initial = np.vdot(residual, direction)
     iterations = 0
     while iterations < limit and size > accuracy * initial:
@@ -117,7 +123,7 @@ def conjugate_gradients(
         length = size / np.vdot(direction, image)
         solution += length * direction
         residual -= length * image
-        preconditioned = times_blocks(inverse_blocks, residual)
+        preconditioned = precondition(residual)
         previous, size = size, np.vdot(residual, preconditioned)
         direction = preconditioned + size / previous * direction
         iterations += 1

@@ -1,6 +1,7 @@
 """One pass over the factors, each refitted given the others, and the score that it leaves."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -80,7 +81,8 @@ def _linked_step(order: Order, precision: Array, blocks: Array, roots: Array, de
     def product(direction: Array) -> Array:
         return normal.times_blocks(blocks, direction) + order.coupling @ direction @ precision
 
-    return normal.conjugate_gradients(product, roots.mT @ roots, descent, 1e-3, _MOST_LINKED_STEPS).solution
+    precondition = partial(normal.times_blocks, roots.mT @ roots)
+    return normal.conjugate_gradients(product, precondition, descent, 1e-3, _MOST_LINKED_STEPS).solution
 
 
 def _descend_within_bounds(rows: Array, descent: Array, blocks: Array, jitter: Array) -> None:
