@@ -43,7 +43,7 @@ def complete(
     Parameters
     ----------
     data : array_like, DataArray, Series or Observations
-        A tensor of three or more modes. NaN, None or a mask marks a hole.
+        A matrix, or a tensor of any order. NaN, None or a mask marks a hole.
     rank : int, optional
         The number of components. By default it is chosen, and is 0 where there is no signal. If the data
         cannot support all of a given rank, the surplus components may get the weight 0.
@@ -180,8 +180,13 @@ def _check_size(problem: Problem, rank: int | None) -> None:
     layout, count = problem.layout, len(problem.values)
     if layout.order > MOST_ORDER:
         raise ValueError(f"The tensor has {layout.order} modes; the limit is {MOST_ORDER}. Merge some modes.")
-    most = count // layout.parameters(1)
-    if (rank or 1) > most:
+    if layout.order == 2 and (rank or 1) > min(layout.lengths):
+        raise ValueError(
+            f"Only {min(layout.lengths)} rows or columns of the matrix have data. Use a rank below that, "
+            f"not {rank}."
+        )
+    if layout.parameters(rank or 1) > count:
+        most = layout.highest_rank(count)
         remedy = f"Use a rank of at most {most}, or observe more cells." if most else "Observe more cells."
         raise ValueError(
             f"Rank {rank or 1} has {layout.parameters(int(rank or 1)):,} free parameters, but only "

@@ -141,6 +141,12 @@ def _values(factors: list[Array], index: Array) -> Array:
     return kernels.evaluate(np.vstack(factors), index + offsets)
 
 
+def _singular_vectors(factors: list[Array]) -> list[Array]:
+    roots = [np.linalg.qr(np.nan_to_num(factor), mode="r") for factor in factors]
+    left, _, right = np.linalg.svd(roots[0] @ roots[1].T)
+    return [factors[0] @ roots[1].T @ right.T, factors[1] @ roots[0].T @ left]
+
+
 class Truth(NamedTuple):
     """A random problem, with its ``observations`` and the true ``factors`` of each mode.
 
@@ -168,6 +174,8 @@ class Truth(NamedTuple):
     def unit_factors(self, fit: Completion) -> list[Array]:
         """Return the true unit factors in the fit's order and signs, with NaN for a surplus component.
 
+        Those of a matrix are its singular vectors, unless the fit is non-negative.
+
         Examples
         --------
         >>> truth = Design((12, 10, 8), 2, 0.5).draw()
@@ -180,6 +188,8 @@ class Truth(NamedTuple):
             np.where(np.isnan(own[:, :1]), np.nan, true)
             for own, true in zip(found, self.factors, strict=True)
         ]
+        if fit._fitted.solution.problem.can_turn:
+            seen = _singular_vectors(seen)
         units = [true / np.sqrt(np.nansum(true**2, axis=0)) for true in seen]
         cosines = [np.nan_to_num(own).T @ np.nan_to_num(true) for own, true in zip(found, units, strict=True)]
         mine, theirs = linear_sum_assignment(-np.abs(np.prod(cosines, axis=0)))

@@ -13,7 +13,7 @@ _LEAST_CELLS = 3  # for each entry of the core
 
 
 def core_consistency(solution: Solution) -> float:
-    """Return Bro and Kiers's measure, from the observed cells: 1 at best, and NaN if they are too few."""
+    """Return Bro and Kiers's measure, from the observed cells: 1 at best, or NaN for few or a matrix."""
     problem, rank, order = solution.problem, solution.rank, solution.problem.layout.order
     layout, (rows, signs) = problem.layout, solution.balanced().model
     factors = [rows[layout.group(mode).rows] for mode in range(order)]
@@ -21,7 +21,7 @@ def core_consistency(solution: Solution) -> float:
     shape = [basis.shape[1] for basis in bases]
     fibres = np.repeat(np.arange(len(problem.fibres) - 1), np.diff(problem.fibres))
     chosen = np.random.default_rng(0).permutation(fibres[-1] + 1) < _MOST_ENTRIES // math.prod(shape[:-1])
-    if rank == 0 or (used := chosen[fibres]).sum() < _LEAST_CELLS * math.prod(shape):
+    if rank == 0 or order == 2 or (used := chosen[fibres]).sum() < _LEAST_CELLS * math.prod(shape):
         return math.nan
     places = problem.cells - [layout.group(mode).rows.start for mode in range(order)]
     products = np.ones((chosen.sum(), 1))

@@ -153,23 +153,30 @@ class Covariance:
         variance += unit**2 * np.diag(among_norms) - 2 * unit * normal.diagonal(mixed)
         return Spread(np.maximum(variance, 0), degrees)
 
-    def of_unit_rows(self, mode: int) -> Spread:
-        """Return the (size, rank, rank) covariance of the rows of a factor with unit columns."""
+    def _unit_rows(self, mode: int) -> Array:
         group, rows = self._solution.problem.layout.group(mode), self._solution.model.rows
         norms, with_rows, among_norms = self._with_norms(mode)
         unit = rows[group.rows] / norms
         mixed = with_rows[group.rows] * unit[:, None, :]
         covariance = self._form.diagonal_blocks[group.rows] - mixed - mixed.mT
         covariance += unit[:, :, None] * among_norms * unit[:, None, :]
-        covariance /= np.outer(norms, norms)
+        return covariance / np.outer(norms, norms)
+
+    def _harmless(self, rows: Array, change: Array) -> Array:
+        """Return C, such that ``rows`` times C is the part of a change that other factors can undo."""
+        return np.diag((rows * change).sum(axis=0) / np.maximum((rows**2).sum(axis=0), 1e-300))
+
+    def of_unit_rows(self, mode: int) -> Spread:
+        """Return the (size, rank, rank) covariance of the rows of a factor with unit columns."""
+        group, rows = self._solution.problem.layout.group(mode), self._solution.model.rows
+        covariance = self._unit_rows(mode)
         variances = normal.diagonal(covariance)
         np.maximum(variances, 0, out=variances)
         thin = self._thin_rows()[group.rows]
         variances[thin | self._is_divided()] = np.inf
         if self._flat is not None:
-            change = self._firm(self._flat)[group.rows]
-            firm = unit * ~thin[:, None]
-            turned = change - firm * (firm * change).sum(axis=0) / np.maximum((firm**2).sum(axis=0), 1e-300)
+            change, firm = self._firm(self._flat)[group.rows], self._firm(rows)[group.rows]
+            turned = change - firm @ self._harmless(firm, change)
             loose = np.abs(turned).max(axis=0) > _FLAT * np.abs(rows[group.rows]).max(axis=0)
             variances[:, loose] = np.inf
         return Spread(covariance, self._degrees[group.rows])
@@ -181,10 +188,8 @@ class Covariance:
         along = slopes[:, :, None] * np.eye(rows.shape[1])
         variance = np.maximum(np.einsum("iab,iab->b", along, self._form.times(along)), 0)
         if self._flat is not None:
-            firm = rows * ~self._thin_rows()[:, None]
-            stretch = layout.by_group(firm * self._firm(self._flat)) / np.maximum(
-                layout.by_group(firm**2), 1e-300
-            )
+            firm, change = self._firm(rows), self._firm(self._flat)
+            stretch = [np.diag(self._harmless(firm[each.rows], change[each.rows])) for each in layout.groups]
             variance[np.abs(layout.sharing @ stretch) > _FLAT] = np.inf
         variance[:] = np.inf if self._is_divided() else variance
         shares = slopes**2 * normal.diagonal(self._form.diagonal_blocks)

@@ -26,7 +26,8 @@ class FactorInference:
         )
         self._unit = self._layout.unit_columns(self._model.rows)
         # Whoever gives a rank too low asks for blends. The halves then show how firm those are.
-        self._blending = not inference.rivals.is_held_back
+        # A singular vector is a blend by definition.
+        self._blending = not (inference.rivals.is_held_back or inference.solution.problem.can_turn)
         self._peers, self._halves = (
             [lined_up(self._layout, self._model, each) for each in rivals if len(inference.supported)]
             for rivals in (inference.rivals.peers, inference.rivals.halves)

@@ -13,6 +13,7 @@ from tcbook.infer.blends import Blends, blends
 from tcbook.infer.components import match_components
 from tcbook.infer.covariance import Covariance, Spread
 from tcbook.infer.inverses import BlockInverse
+from tcbook.infer.singular import SingularCovariance
 from tcbook.model.cp import Model
 from tcbook.progress import showing
 from tcbook.select.rivals import Rivals
@@ -46,9 +47,8 @@ class Inference:
     @cached_property
     def covariance(self) -> Covariance:
         with showing("Standard errors", self.rivals.shown):
-            return Covariance(
-                self.solution, self._parts, method=BlockInverse if self.rivals.is_sketch else None
-            )
+            kind = SingularCovariance if self.solution.problem.can_turn else Covariance
+            return kind(self.solution, self._parts, method=BlockInverse if self.rivals.is_sketch else None)
 
     @cached_property
     def blends(self) -> Blends:

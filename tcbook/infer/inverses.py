@@ -1,12 +1,14 @@
 """The inverse of the ridged JᵀWJ as row blocks plus a low-rank part: exactly, or by the row blocks alone.
 
 A scale can move between factors without changing any cell. The exact and the structured inverse fix
-the length of the columns of every factor but the first, which changes no variance that is reported.
+the length of the columns of every factor but the first, which changes no variance that is reported. In a
+matrix they also fix the turn of one factor against the other.
 """
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from tcbook import kernels
 from tcbook.infer.forms import Form
@@ -25,14 +27,25 @@ def prefers_exact(solution: Solution) -> bool:
     return size * kept * (size + kept) <= allowed
 
 
-def gauge(solution: Solution) -> Array:
-    """Return G, of shape (rows, rank, k), such that adding GGᵀ to JᵀWJ fixes the free scales."""
-    layout, rows, rank = solution.problem.layout, solution.model.rows, solution.rank
-    stiffness = np.sqrt(layout.by_group(normal.diagonal(solution.blocks) * rows**2)) / layout.norms(rows) ** 2
-    columns = np.zeros((layout.size, rank, len(layout.groups) - 1, rank))
-    for number, group in enumerate(layout.groups[1:]):
-        columns[group.rows, :, number] = (rows[group.rows] * stiffness[number + 1])[:, :, None] * np.eye(rank)
-    return columns.reshape(layout.size, rank, -1)
+def gauge(solution: Solution) -> sparse.csr_array:
+    """Return the (k, parameters) matrix G, such that adding GᵀG to JᵀWJ fixes what changes no cell."""
+    problem, rows, rank = solution.problem, solution.model.rows, solution.rank
+    groups, along, moved = problem.layout.groups[1:], np.arange(rank), np.arange(rank)
+    if problem.can_turn:
+        along, moved = np.indices((rank, rank)).reshape(2, -1) if groups else np.triu_indices(rank, 1)
+        groups = groups or problem.layout.groups
+    entries, places, counts = [np.zeros(0)], [np.zeros(0, dtype=int)], [0]
+    for group in groups:
+        squares = rows[group.rows] ** 2
+        stiffness = (
+            np.sqrt(squares.T @ normal.diagonal(solution.blocks)[group.rows]) / squares.sum(axis=0)[:, None]
+        )
+        entries.append((rows[group.rows, along] * stiffness[along, moved]).T.ravel())
+        places.append((rank * np.r_[group.rows] + moved[:, None]).ravel())
+        counts += [group.size] * len(moved)
+    return sparse.csr_array(
+        (np.concatenate(entries), np.concatenate(places), np.cumsum(counts)), (len(counts) - 1, rows.size)
+    )
 
 
 class ExactInverse:
@@ -44,8 +57,8 @@ class ExactInverse:
         self._solution, problem = solution, solution.problem
         self._columns = normal.dense_columns(problem, solution.model, problem.weights, solution.blocks)
         kept = self._columns.shape[1]
-        fixing = gauge(solution)[problem.layout.eliminated :].reshape(kept, -1)
-        self._columns[-kept:] += fixing @ fixing.T
+        fixing = gauge(solution).toarray()[:, -kept:]
+        self._columns[-kept:] += fixing.T @ fixing
         jitter = normal.jitter(solution.blocks)
         self._blocks, self._basis = normal.Elimination(
             self._columns, solution.blocks, jitter, solution.penalties

@@ -17,23 +17,29 @@ Array = np.ndarray
 _MOST_MOVES = 3000  # past this, a column moves only along the leading directions of its factor
 
 
+def spans(solution: Solution) -> tuple[list[Array], float]:
+    """Return a well-conditioned basis for each factor's span, and the largest cosine of two columns."""
+    layout, bases = solution.problem.layout, []
+    # In these units all rows are known equally well, whatever their own units are.
+    scales = np.sqrt(diagonal(solution.blocks + solution.penalties).sum(axis=1, keepdims=True)) + 1e-150
+    units, most = (
+        layout.unit_columns(scales * solution.model.rows),
+        _MOST_MOVES // (len(layout.groups) * solution.rank),
+    )
+    for group in layout.groups:
+        basis, sizes, _ = np.linalg.svd(units[group.rows], full_matrices=False)
+        bases.append(basis[:, sizes > 1e-10 * sizes[0]][:, :most] / scales[group.rows])
+    return bases, max(
+        np.abs(np.triu(units[group.rows].T @ units[group.rows], 1)).max() for group in layout.groups
+    )
+
+
 class Mixing:
     """The moves are the columns of a matrix B that is never formed, by factor, direction and component."""
 
-    def __init__(self, solution: Solution) -> None:
-        self._solution, layout, rank = solution, solution.problem.layout, solution.rank
-        # In these units all rows are known equally well, whatever their own units are.
-        scales = np.sqrt(diagonal(solution.blocks + solution.penalties).sum(axis=1, keepdims=True)) + 1e-150
-        units, most = (
-            layout.unit_columns(scales * solution.model.rows),
-            _MOST_MOVES // (len(layout.groups) * rank),
-        )
-        self._bases, products = [], layout.by_group(units[:, :, None] * units[:, None, :])
-        self.likeness = float(np.abs(np.triu(products, 1)).max())
-        for group in layout.groups:
-            basis, sizes, _ = np.linalg.svd(units[group.rows], full_matrices=False)
-            self._bases.append(basis[:, sizes > 1e-10 * sizes[0]][:, :most] / scales[group.rows])
-        ends = rank * np.cumsum([0] + [basis.shape[1] for basis in self._bases])
+    def __init__(self, solution: Solution, bases: list[Array]) -> None:
+        self._solution, self._bases = solution, bases
+        ends = solution.rank * np.cumsum([0] + [basis.shape[1] for basis in bases])
         self._spans, self.size = list(map(slice, ends, ends[1:])), int(ends[-1])
 
     def coordinates(self, directions: Array) -> Array:

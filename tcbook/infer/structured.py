@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from tcbook import kernels, progress
 from tcbook.infer.forms import Form, MixedForm
 from tcbook.infer.inverses import gauge
-from tcbook.infer.mixing import Mixing
+from tcbook.infer.mixing import Mixing, spans
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solution import Solution
 
@@ -43,7 +43,8 @@ class Ritz(NamedTuple):
 
 class StructuredInverse:
     def __init__(self, solution: Solution) -> None:
-        self._solution, self._mixing = solution, Mixing(solution)
+        bases, likeness = spans(solution)
+        self._solution, self._mixing, self._gauge = solution, Mixing(solution, bases), gauge(solution)
         self._jitter, ridged = normal.jitter(solution.blocks), solution.blocks + solution.penalties
         self._blocks, self._roots = (
             _shifted(ridged, self._jitter),
@@ -51,12 +52,8 @@ class StructuredInverse:
         )
         self._inverse_blocks = self._roots.mT @ self._roots
         self._apart = list(map(normal.positive_inverse, self._mixing.within_rows(self._blocks)))
-        self._fixing = self._mixing.coordinates(gauge(solution))
-        self._gauge, self._loose = self._on_moves_alone(self._fixing), np.zeros((solution.model.rows.size, 0))
-        self.is_reliable = False
-        if (
-            self._mixing.likeness < _ALIKE
-        ):  # if nothing else is loose either, cells need no solve among the moves
+        self._loose, self.is_reliable = np.zeros((solution.model.rows.size, 0)), False
+        if likeness < _ALIKE:  # if nothing else is loose either, cells need no solve among the moves
             self.is_reliable, self._inflation = self._probed(-block_diag(*self._apart), 0)
         if not self.is_reliable:
             self.is_reliable, self._inflation = self._probed(
@@ -65,7 +62,8 @@ class StructuredInverse:
 
     @cached_property
     def _coupled(self) -> Array:
-        return self._mixing.between_rows(self._solution.problem.weights) + self._fixing @ self._fixing.T
+        fixing = self._mixing.of_gradients(self._gauge)
+        return self._mixing.between_rows(self._solution.problem.weights) + fixing.T @ fixing
 
     @cached_property
     def _together(self) -> Array:
@@ -84,14 +82,10 @@ class StructuredInverse:
         prior = block_diag(*self._mixing.within_rows(self._blocks - self._solution.blocks))
         return self.may_free_cells or bool(np.vdot(prior, self._together) > 0.5)
 
-    def _on_moves_alone(self, coordinates: Array) -> Array:
-        """Return forces with these coordinates, which on the row blocks alone cause nothing but moves."""
-        return self._blocks @ self._mixing.directions(block_diag(*self._apart) @ coordinates)
-
     def _product(self, direction: Array, added: Array) -> Array:
         """Multiply by JᵀWJ with its gauge fixed, plus some row blocks."""
         progress.tick()
-        fixing = self._gauge @ np.tensordot(direction, self._gauge)
+        fixing = (self._gauge @ direction.ravel() @ self._gauge).reshape(direction.shape)
         return self._solution.normal_product(direction) + fixing + normal.times_blocks(added, direction)
 
     def _solver(self, inverse_blocks: Array, core: Array) -> Operator:
@@ -106,12 +100,13 @@ class StructuredInverse:
         """Gather loose directions. Say if ``most`` products found all, and give each group's inflation."""
         solution, layout, rng = self._solution, self._solution.problem.layout, np.random.default_rng(0)
         added, solve = self._blocks - solution.blocks, self._solver(self._inverse_blocks, core)
-        known, duals, products = self._loose, self._loose, 0
+        known, duals, products, apart = self._loose, self._loose, 0, block_diag(*self._apart)
         while True:
             probe = normal.times_blocks(
                 self._blocks @ self._roots.mT, rng.standard_normal(self._jitter.shape)
             )
-            probe -= self._on_moves_alone(self._mixing.coordinates(probe[:, :, None]))[:, :, 0]
+            moves = self._mixing.directions(apart @ self._mixing.coordinates(probe[:, :, None]))
+            probe -= normal.times_blocks(self._blocks, moves[:, :, 0])
             probe -= (duals @ np.linalg.solve(known.T @ duals, probe.ravel() @ known)).reshape(probe.shape)
             values, vectors, their_duals, shares = _lanczos(
                 lambda each: self._product(each, added), solve, probe

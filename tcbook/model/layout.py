@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -157,8 +158,15 @@ class Layout:
         return self.unit_columns(rows) * self.by_row(shares[:, None] * strengths ** (1 / self.order))
 
     def parameters(self, rank: int) -> int:
-        """Count the free parameters: a scale can move between factors without changing any cell."""
-        return rank * (self.size - len(self.groups) + 1)
+        """Count the free parameters: scales can move between factors, and those of a matrix can turn."""
+        turns = min(rank, *self.lengths) * (rank - 1) // self.sharing.max() if self.order == 2 else 0
+        return int(rank * (self.size - len(self.groups) + 1) - turns)
+
+    def highest_rank(self, parameters: int) -> int:
+        """Return the highest rank with at most so many free parameters."""
+        if self.order > 2:
+            return parameters // self.parameters(1)
+        return bisect.bisect_right(range(1, min(self.lengths) + 1), parameters, key=self.parameters)
 
 
 def crossing(parts: Array, cells: Array) -> Array:

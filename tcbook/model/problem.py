@@ -105,6 +105,11 @@ class Problem:
         return len(self.nonnegative) == self.layout.order
 
     @property
+    def can_turn(self) -> bool:
+        """Whether these are the free factors of a matrix, which the cells fix only up to a turn."""
+        return self.layout.order == 2 and not self.nonnegative
+
+    @property
     def sign_carrier(self) -> Group | None:
         """The first factor that can change the sign of a component, if any can."""
         free = (each for each in self.layout.groups if each.modes[0] not in self.nonnegative)

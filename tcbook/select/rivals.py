@@ -19,6 +19,7 @@ from tcbook.select.selection import select
 from tcbook.select.structure import leaves_structure, resumed
 from tcbook.select.tail import tail_share
 from tcbook.solve.fitted import Fitted
+from tcbook.solve.orientation import oriented
 from tcbook.solve.solution import Solution
 from tcbook.solve.solver import solve
 
@@ -74,7 +75,8 @@ class Rivals:
         if flips and (current := solve(resumed(solution))).rank == solution.rank:
             most = current.score + _AS_GOOD
             found += [other for flip in flips if (other := jumps.flipped(current, flip)).score < most]
-        return [each.model for each in found] + self.positive
+        found += [Solution.at(solution.problem, model) for model in self.positive]
+        return [oriented(each).model for each in found]
 
     @cached_property
     def _unbound(self) -> Solution:
@@ -137,7 +139,9 @@ class Rivals:
         """Fit some of the cells from the start, with the fit's own options."""
         own, screened = self._solution.problem, self._measurements.screened
         ridge = None if own.learned else own.ridge
-        return _afresh(part, rank, learn_noise=screened, nonnegative=own.nonnegative, ridge=ridge).model
+        return oriented(
+            _afresh(part, rank, learn_noise=screened, nonnegative=own.nonnegative, ridge=ridge)
+        ).model
 
 
 def _afresh(problem: Problem, rank: int | None, **options: Any) -> Solution:

@@ -111,7 +111,7 @@ def under_ridge(solution: Solution, ridge: float, rank: int, rng: np.random.Gene
 
 def largest_rank(problem: Problem) -> int:
     """Return the rank at which the search stops: the stated limit, or two cells for each parameter."""
-    return min(MOST_AUTOMATIC_RANK, len(problem.values) // (2 * problem.layout.parameters(1)))
+    return min(MOST_AUTOMATIC_RANK, problem.layout.highest_rank(len(problem.values) // 2))
 
 
 def _is_sparse(solution: Solution) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
 from tcbook.model.problem import Problem
+from tcbook.solve.orientation import oriented
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
@@ -14,8 +15,8 @@ Array = np.ndarray
 
 def standard_form(solution: Solution) -> Solution:
     """Put the strongest component first, and apply the sign rule of ``Completion.factor``."""
-    layout = solution.problem.layout
-    ordered = solution.select(np.argsort(-layout.strengths(solution.model.rows), kind="stable")).balanced()
+    layout, turned = solution.problem.layout, oriented(solution)
+    ordered = turned.select(np.argsort(-layout.strengths(turned.model.rows), kind="stable")).balanced()
     flips = standard_signs(solution.problem, ordered.model)
     return ordered.rescaled(layout.by_row(flips)).amended(converged=solution.converged)
 

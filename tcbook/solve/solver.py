@@ -7,6 +7,7 @@ import numpy as np
 from tcbook import progress
 from tcbook.model.noise import ROUNDING_VARIANCE
 from tcbook.solve.gauss_newton import GaussNewton
+from tcbook.solve.orientation import oriented
 from tcbook.solve.solution import Solution
 from tcbook.solve.sweep import sweep
 
@@ -38,6 +39,15 @@ def solve(start: Solution, *, rough: bool = False) -> Solution:
 
 
 def _descended(start: Solution, rough: bool) -> Solution:
+    found = _stepped_down(start, rough)
+    if not (start.problem.can_turn and found.rank):
+        return found
+    # Only in this orientation does a surplus direction of a matrix show as a weak component.
+    turned = _swept(oriented(found, in_noise_units=True), found.variance)
+    return turned.amended(converged=found.converged)
+
+
+def _stepped_down(start: Solution, rough: bool) -> Solution:
     problem, current = start.problem, start if start.score < math.inf else _swept(start)
     newton, shared = GaussNewton(problem, current.rank), problem.layout.sharing.max() > 1
     previous, gains, slow, run, spent = current, [math.inf], False, 0, 0.0

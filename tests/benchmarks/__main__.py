@@ -2,11 +2,11 @@
 
 import argparse
 
-from tests.benchmarks import accuracy, filling, hard_cases, noise, rough, speed
+from tests.benchmarks import accuracy, filling, hard_cases, matrices, noise, rough, speed
 
 TABLES = {
     table.__name__: table
-    for module in (speed, accuracy, hard_cases, noise, rough, filling)
+    for module in (speed, accuracy, matrices, hard_cases, noise, rough, filling)
     for table in module.TABLES
 }
 

@@ -1,7 +1,7 @@
-"""Each library from the user's array to a fit, stopped at the first iteration that is good enough.
+"""Each library from the user's array to a fit.
 
-That favours the peers: a user does not know the error, and would run on to their own stopping rule.
-Each runner calls ``report(factors)`` after every iteration. Its time is taken off the clock.
+Given ``report``, a runner calls it with the factors after every iteration, and does not stop by itself.
+Without, it runs with its library's defaults, and returns the factors.
 """
 
 import contextlib
@@ -13,25 +13,20 @@ import numpy as np
 import tcbook
 
 
-def _tensorly(array, rank, seed, report):
+def _tensorly(array, rank, seed, report=None):
     from tensorly.decomposition import parafac
 
-    def callback(cp, _):
-        report([cp[1][0] * cp[0], *cp[1][1:]])
+    def factors(cp):
+        return [cp[1][0] * cp[0], *cp[1][1:]]
 
-    mask, options = np.isfinite(array), {"n_iter_max": 10**6, "tol": 1e-12, "linesearch": True}
-    parafac(
-        np.where(mask, array, 0),
-        rank,
-        mask=mask,
-        init="random",
-        random_state=seed,
-        callback=callback,
-        **options,
-    )
+    mask, options = np.isfinite(array), {}
+    if report:
+        options = {"n_iter_max": 10**6, "tol": 1e-12, "linesearch": True, "init": "random"}
+        options["callback"] = lambda cp, _: report(factors(cp))
+    return factors(parafac(np.where(mask, array, 0), rank, mask=mask, random_state=seed, **options))
 
 
-def _tensortools(array, rank, seed, report):
+def _tensortools(array, rank, seed, report=None):
     from unittest.mock import patch
 
     import tensortools
@@ -41,14 +36,15 @@ def _tensortools(array, rank, seed, report):
         report(list(result.factors))
         return original(result, objective)
 
-    mask = np.isfinite(array)
-    with patch.object(FitResult, "update", update):
-        tensortools.mcp_als(
-            np.where(mask, array, 0), rank, mask, random_state=seed, max_iter=10**6, tol=1e-9, verbose=False
+    mask, options = np.isfinite(array), {"max_iter": 10**6, "tol": 1e-9} if report else {}
+    with patch.object(FitResult, "update", update) if report else contextlib.nullcontext():
+        found = tensortools.mcp_als(
+            np.where(mask, array, 0), rank, mask, random_state=seed, verbose=False, **options
         )
+    return list(found.factors)
 
 
-def _pyttb(array, rank, seed, report):
+def _pyttb(array, rank, seed, report=None):
     import pyttb
     from pyttb.gcp.handles import Objectives
     from pyttb.gcp.optimizers import LBFGSB
@@ -59,16 +55,15 @@ def _pyttb(array, rank, seed, report):
 
     logging.disable(logging.WARNING)
     np.random.seed(seed)  # noqa: NPY002  # pyttb draws its start from the global state
-    mask = np.isfinite(array)
+    mask, optimizer = np.isfinite(array), LBFGSB(maxiter=10**5, callback=callback) if report else LBFGSB()
     data, weights = pyttb.tensor(np.where(mask, array, 0)), pyttb.tensor(mask.astype(float))
-    pyttb.gcp_opt(
-        data, rank, Objectives.GAUSSIAN, LBFGSB(maxiter=10**5, callback=callback), mask=weights, printitn=0
-    )
+    model = pyttb.gcp_opt(data, rank, Objectives.GAUSSIAN, optimizer, mask=weights, printitn=0)[0]
+    return [model.factor_matrices[0] * model.weights, *model.factor_matrices[1:]]
 
 
-def _tcbook(array, rank, seed, report):
+def _tcbook(array, rank, seed, report=lambda factors: factors):
     weights, factors = tcbook.complete(array, rank, rng=seed).to_tensorly()
-    report([factors[0] * weights, *factors[1:]])
+    return report([factors[0] * weights, *factors[1:]])
 
 
 RUNNERS = {"tcbook": _tcbook, "pyttb": _pyttb, "tensortools": _tensortools, "TensorLy": _tensorly}
@@ -86,8 +81,16 @@ class _Stop(Exception):
 
 
 def time_to_reach(library, array, rank, seed, index, values, goal, limit):
-    """Return the seconds taken, and whether the error on ``index`` came down to ``goal`` within ``limit``."""
+    """Return the seconds taken, and whether the error on ``index`` came down to ``goal`` within ``limit``.
+
+    That favours the peers, as a user does not know the error. With no limit, the library stops by itself.
+    """
     start, reached = time.perf_counter(), False
+    if limit is None:
+        with contextlib.suppress(np.linalg.LinAlgError):
+            factors = RUNNERS[library](array, rank, seed)
+            return time.perf_counter() - start, error(factors, index, values) <= goal
+        return time.perf_counter() - start, False
 
     def report(factors):
         nonlocal start, reached

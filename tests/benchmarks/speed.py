@@ -72,7 +72,13 @@ def _race_row(name, make, arguments, runs, limit, seed):
         times[library] = np.median(wins) if wins else math.inf
         row[library] = f"{times[library]:.3g} s, " * bool(wins) + f"{len(wins)} of {runs}, {memory:.2f} GB"
     ours, best = times.pop("tcbook"), min(times.values())
-    return row | {"lead": f"{best / ours:.3g}×" if best < math.inf else f"over {limit / ours:.0f}×"}
+    return row | {
+        "lead": f"{best / ours:.3g}×"
+        if best < math.inf
+        else f"over {limit / ours:.0f}×"
+        if limit
+        else "alone"
+    }
 
 
 def race(options):
@@ -80,7 +86,11 @@ def race(options):
     yield _race_row("B", _simulated, [B], 3, 30, options.seed)
 
 
-def race_on_real_data(options):
+def race_to_the_end(options):
+    return race_on_real_data(options, None)
+
+
+def race_on_real_data(options, limit=3):
     sets = real_data(options.data)
     for name, rank, share in [
         ("kinetic", 4, 0.95),
@@ -90,7 +100,7 @@ def race_on_real_data(options):
     ]:
         if name in sets:
             title = f"{name}, rank {rank}, {1 - share:.0%} observed"
-            yield _race_row(title, _real, [sets[name], rank, share], 5, 3, options.seed)
+            yield _race_row(title, _real, [sets[name], rank, share], 5, limit, options.seed)
 
 
 def calls(options):
@@ -193,4 +203,4 @@ def start_up(options):
             yield {"step": name, "seconds": f"{time.perf_counter() - start:.2f}"}
 
 
-TABLES = [race, race_on_real_data, calls, scale, start_up]
+TABLES = [race, race_to_the_end, race_on_real_data, calls, scale, start_up]
