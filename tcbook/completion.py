@@ -159,7 +159,7 @@ class Completion:
         observations, results = self.observations, list[Array]()
         listed, axes = (None, self._labels.for_cells(None)) if index is None else self._locate(index)
         count = cell_count(observations.shape) if listed is None else len(listed)
-        for batch in batches(max(count, 1), _CELLS_AT_ONCE):
+        for batch in batches(max(count, 1), max(_CELLS_AT_ONCE, self._fitted.solution.model.rows.size)):
             if listed is None:
                 positions = unravel(np.arange(*batch.indices(count)), observations.shape)
                 positions = observations.canonical(positions) if observations.symmetric else positions

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
 import tcbook
+from tcbook import kernels
 from tcbook.data.measurements import Measurements
 from tcbook.model.cp import Model
 from tcbook.model.problem import Problem
@@ -71,14 +72,16 @@ def test_both_solvers_of_the_normal_equations_agree(symmetric):
 
     def product(direction):
         return (
-            solution.normal_product(direction) + shift * direction + normal.times_blocks(penalties, direction)
+            solution.normal_product(direction)
+            + shift * direction
+            + kernels.times_blocks(penalties, direction)
         )
 
     assert_allclose(
         product(normal.Elimination(columns, solution.blocks, shift, penalties).solve(right)), right, atol=1e-9
     )
     iterated = normal.conjugate_gradients(
-        product, partial(normal.times_blocks, solution.inverse_blocks), right, 1e-24, 500
+        product, partial(kernels.times_blocks, solution.inverse_blocks), right, 1e-24, 500
     )
     assert_allclose(product(iterated.solution), right, atol=1e-9)
 

@@ -61,7 +61,7 @@ def test_contraction_gives_the_expected_row_blocks(order, rank, seed):
             [np.outer(rows[i], rows[i]) + spreads[i] for i in others], axis=0
         )
         pulls[cell[mode]] += weight * value * rows[others].prod(axis=0)
-    table, fibres = kernels.moments(rows, spreads), kernels.run_bounds(cells[:, :-1])
+    table, fibres = kernels.moments(rows, spreads), kernels.run_bounds(cells, cells.shape[1] - 1)
     found = kernels.contract(table, cells, fibres, weights, mode, values, rank)
     assert_allclose(found[:, :rank], pulls, atol=1e-12 * np.abs(pulls).max())
     assert_allclose(kernels.unpacked(found[:, rank:], rank), blocks, atol=1e-12 * np.abs(blocks).max())

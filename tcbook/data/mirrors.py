@@ -1,6 +1,8 @@
 """Recognise mirror images that are copies of each other. Fitted twice, their noise would pass for signal."""
 
+import bisect
 import itertools
+from functools import cache
 
 import numpy as np
 
@@ -12,9 +14,9 @@ _LEAST_PAIRS = 10
 
 def with_mirrors_merged(observations: Observations) -> Observations:
     """Return the data as symmetric in the modes whose mirror images all agree, if there are any."""
-    groups = {mode: {mode} for (mode,) in observations.groups}
+    groups, probes = {mode: {mode} for (mode,) in observations.groups}, cache(lambda: _probes(observations))
     for first, second in itertools.combinations(groups, 2):
-        if _could_mirror(observations, first, second) and _probes_agree(observations, first, second):
+        if _could_mirror(observations, first, second) and _agree(observations, probes(), first, second):
             joined = groups[first] | groups[second]
             groups |= dict.fromkeys(joined, joined)
     if not (shared := tuple({tuple(sorted(each)) for each in groups.values() if len(each) > 1})):
@@ -38,21 +40,25 @@ def _could_mirror(observations: Observations, first: int, second: int) -> bool:
     return len(labels) < 2 or labels[0] == labels[1] or set(labels[0]).isdisjoint(labels[1])
 
 
-def _probes_agree(observations: Observations, first: int, second: int) -> bool:
-    """Look up some mirror images. The commonest value, as zero is among counts, agrees by chance."""
-    index, values = np.ascontiguousarray(observations.index), observations.values
+def _probes(observations: Observations) -> np.ndarray:
+    """Pick some cells' first measurements. The commonest value, as zero among counts, agrees by chance."""
+    index, values = observations.index, observations.values
     probes = np.random.default_rng(0).integers(len(values), size=20 * _PROBES)
-    probes = probes[
-        (index[probes, first] != index[probes, second]) & (values[probes] != np.median(values[probes]))
-    ]
-    probes = np.unique(probes[:_PROBES])
-    mirrored = index[probes]
-    mirrored[:, [first, second]] = mirrored[:, [second, first]]
-    rows = np.dtype([("", index.dtype)] * observations.order)
-    own, other = (
-        np.searchsorted(index.view(rows).ravel(), each.view(rows).ravel()).clip(max=len(values) - 1)
-        for each in (index[probes], mirrored)
-    )
-    paired = (index[other] == mirrored).all(axis=1)
-    ours, theirs = values[own[paired]], values[other[paired]]
-    return len(ours) >= _LEAST_PAIRS and np.allclose(ours, theirs, rtol=1e-4, atol=1e-4 * np.abs(ours).mean())
+    probes = probes[values[probes] != np.median(values[probes])][: 5 * _PROBES]
+    return np.unique(probes[(index[probes] != index[probes - 1]).any(axis=1)][:_PROBES])
+
+
+def _agree(observations: Observations, probes: np.ndarray, first: int, second: int) -> bool:
+    """Look up their mirror images, until one differs."""
+    index, values, pairs = observations.index, observations.values, 0
+    for probe in probes[index[probes, first] != index[probes, second]]:
+        mirrored = index[probe].tolist()
+        mirrored[first], mirrored[second] = mirrored[second], mirrored[first]
+        other = min(bisect.bisect_left(index, mirrored, key=np.ndarray.tolist), len(index) - 1)
+        if index[other].tolist() == mirrored:
+            if abs(values[other] - values[probe]) > 1e-4 * (
+                abs(values[probe]) + np.abs(values[probes]).mean()
+            ):
+                return False
+            pairs += 1
+    return pairs >= _LEAST_PAIRS

@@ -9,6 +9,7 @@ from tcbook import kernels
 from tcbook.infer.correlated import correlated_errors
 from tcbook.infer.inverses import ExactInverse, prefers_exact
 from tcbook.infer.structured import StructuredInverse
+from tcbook.model.cp import Model
 from tcbook.model.layout import crossing
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solution import Solution
@@ -74,19 +75,16 @@ class Covariance:
         )
         prior = layout.by_row(layout.by_group(model.rows**2) / layout.sizes[:, None])
         self._row_variances = np.minimum(solution.variance * normal.diagonal(solution.inverse_blocks), prior)
-        self._inverse, self._parts = inverse, parts
+        self._inverse, self._parts, self._noisiness = inverse, parts, (1 / self._degrees).mean(axis=1)
 
     @cached_property
     def _flat(self) -> Array | None:
         return _flat_direction(self._solution, self._inverse) if self._inverse.may_be_singular else None
 
     def of_cells(self, cells: Array) -> Spread:
-        model = self._solution.model
+        model, ones = self._solution.model, np.ones(cells.shape[1])
         variance, shares = self._form.at_cells(model, cells)
-        noisiness = (1 / self._degrees).mean(axis=1)
-        degrees = _satterthwaite(
-            shares @ np.ones(cells.shape[1]), np.einsum("nm,nm,nm->n", shares, shares, noisiness.take(cells))
-        )
+        degrees = _satterthwaite(shares @ ones, (shares**2 * self._noisiness.take(cells)) @ ones)
         products = self._second_order(cells)
         variance = np.maximum(variance, 0) + products
         # Where products matter, the gradient is itself uncertain, and with it the variance.
@@ -99,9 +97,13 @@ class Covariance:
 
         It is the second difference, in the rows' variances, of the mean square of each component.
         """
+        return np.maximum(self._second_difference.at(cells), 0)
+
+    @cached_property
+    def _second_difference(self) -> Model:
         squares = self._solution.model.rows**2
         steps = np.hstack([squares + share * self._row_variances for share in (0, 0.5, 1)])
-        return np.maximum(kernels.evaluate(steps, cells, np.repeat([2.0, -4.0, 2.0], squares.shape[1])), 0)
+        return Model(kernels.padded(steps), kernels.padded(np.repeat([2.0, -4.0, 2.0], squares.shape[1])))
 
     def undetermined(self, cells: Array) -> Array:
         """Mark the cells that could change while no observed cell does, or that lie between parts."""
@@ -132,7 +134,7 @@ class Covariance:
         shares = type(terms)(
             (terms.data, (terms.row, terms.col // rank)), shape=(len(variance), size)
         ).tocsr()
-        degrees = _satterthwaite(shares.sum(axis=1), (shares * shares) @ (1 / self._degrees).mean(axis=1))
+        degrees = _satterthwaite(shares.sum(axis=1), (shares * shares) @ self._noisiness)
         return Spread(np.maximum(variance, 0), degrees)
 
     def _with_norms(self, mode: int) -> tuple[Array, Array, Array]:
@@ -219,7 +221,7 @@ def _flat_direction(solution: Solution, inverse: ExactInverse | StructuredInvers
     Whatever changes along it is not determined by the data, be the cause a slice with too few cells, parts
     that nothing links, or factors that are not unique. Inverse iteration removes all other directions.
     """
-    rows, shift = solution.model.rows, normal.jitter(solution.blocks)
+    rows, shift = solution.model.rows, kernels.jitter(solution.blocks)
     solve = inverse.unridged_solver(shift)
     typical = np.sqrt(np.mean(rows**2, axis=0))
     direction = typical * np.random.default_rng(0).standard_normal(rows.shape)

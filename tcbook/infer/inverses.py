@@ -59,7 +59,7 @@ class ExactInverse:
         kept = self._columns.shape[1]
         fixing = gauge(solution).toarray()[:, -kept:]
         self._columns[-kept:] += fixing.T @ fixing
-        jitter = normal.jitter(solution.blocks)
+        jitter = kernels.jitter(solution.blocks)
         self._blocks, self._basis = normal.Elimination(
             self._columns, solution.blocks, jitter, solution.penalties
         ).inverse()

@@ -6,7 +6,6 @@ from tcbook import kernels
 from tcbook.data.measurements import Measurements
 from tcbook.model.censoring import Censoring
 from tcbook.model.gaps import beyond_a_gap
-from tcbook.solve import normal_equations as normal
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
@@ -81,9 +80,9 @@ class NewRows:
         self.stack = stack = np.vstack([rows, np.tile(solution.prior.mean[self.group], (count, 1))])
         regression = kernels.linearize(stack, self.cells, self.values, weights, signs)
         self.blocks, self.inverse = regression.blocks[fresh], np.zeros(regression.blocks.shape)
-        roots = kernels.inverse_roots(self.blocks + self.penalty, normal.jitter(self.blocks))
+        roots = kernels.inverse_roots(self.blocks + self.penalty, kernels.jitter(self.blocks))
         self.inverse[fresh] = roots.mT @ roots
-        stack[fresh] += normal.times_blocks(self.inverse[fresh], regression.descent[fresh])
+        stack[fresh] += kernels.times_blocks(self.inverse[fresh], regression.descent[fresh])
         if self._mode in solution.problem.nonnegative:
             stack[fresh] = _nonnegative(roots, stack[fresh])
         self.residuals, self._used_weights = self.values - kernels.evaluate(stack, self.cells, signs), weights

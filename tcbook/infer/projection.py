@@ -62,7 +62,7 @@ def project(
     result.degrees[:, :rank] = variance**2 / (
         own**2 / own_degrees + inherited**2 / inherited_degrees + 1e-300
     )
-    lengths = np.sqrt(normal.jitter(blocks))
+    lengths = np.sqrt(kernels.jitter(blocks))
     sizes = np.linalg.eigvalsh(blocks / (lengths[:, :, None] * lengths[:, None, :]))
     result.standard_error[sizes[:, 0] <= 1e-10 * sizes[:, -1]] = np.inf
     unknown_columns = np.isinf(normal.diagonal(factors.row_spread(mode).variance)).all(axis=0)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tcbook import kernels
 from tcbook.infer.factors import FactorInference
 from tcbook.infer.inference import Inference, Numbers
-from tcbook.solve import normal_equations as normal
 from tcbook.solve.solution import Solution
 
 Array = np.ndarray
@@ -48,8 +48,8 @@ def _unshrunk(solution: Solution, mode: int) -> Array:
     own = layout.group(mode).rows
     rows, penalties = solution.model.rows[own], solution.penalties[own]
     blocks = solution.blocks[own] + penalties / _MOST_STRETCH
-    pulls = normal.times_blocks(penalties, rows - layout.by_row(solution.prior.mean)[own])
-    moves = normal.times_blocks(np.linalg.pinv(blocks, hermitian=True), pulls)
+    pulls = kernels.times_blocks(penalties, rows - layout.by_row(solution.prior.mean)[own])
+    moves = kernels.times_blocks(np.linalg.pinv(blocks, hermitian=True), pulls)
     return (rows + moves) / np.linalg.norm(rows, axis=0)
 
 

@@ -45,7 +45,7 @@ class StructuredInverse:
     def __init__(self, solution: Solution) -> None:
         bases, likeness = spans(solution)
         self._solution, self._mixing, self._gauge = solution, Mixing(solution, bases), gauge(solution)
-        self._jitter, ridged = normal.jitter(solution.blocks), solution.blocks + solution.penalties
+        self._jitter, ridged = kernels.jitter(solution.blocks), solution.blocks + solution.penalties
         self._blocks, self._roots = (
             _shifted(ridged, self._jitter),
             kernels.inverse_roots(ridged, self._jitter),
@@ -86,13 +86,13 @@ class StructuredInverse:
         """Multiply by JᵀWJ with its gauge fixed, plus some row blocks."""
         progress.tick()
         fixing = (self._gauge @ direction.ravel() @ self._gauge).reshape(direction.shape)
-        return self._solution.normal_product(direction) + fixing + normal.times_blocks(added, direction)
+        return self._solution.normal_product(direction) + fixing + kernels.times_blocks(added, direction)
 
     def _solver(self, inverse_blocks: Array, core: Array) -> Operator:
         def solve(right: Array) -> Array:
             mixed = self._mixing.directions(core @ self._mixing.coordinates(right[:, :, None]))[:, :, 0]
             loose = (self._loose @ (right.ravel() @ self._loose)).reshape(right.shape)
-            return normal.times_blocks(inverse_blocks, right) + mixed + loose
+            return kernels.times_blocks(inverse_blocks, right) + mixed + loose
 
         return solve
 
@@ -102,11 +102,11 @@ class StructuredInverse:
         added, solve = self._blocks - solution.blocks, self._solver(self._inverse_blocks, core)
         known, duals, products, apart = self._loose, self._loose, 0, block_diag(*self._apart)
         while True:
-            probe = normal.times_blocks(
+            probe = kernels.times_blocks(
                 self._blocks @ self._roots.mT, rng.standard_normal(self._jitter.shape)
             )
             moves = self._mixing.directions(apart @ self._mixing.coordinates(probe[:, :, None]))
-            probe -= normal.times_blocks(self._blocks, moves[:, :, 0])
+            probe -= kernels.times_blocks(self._blocks, moves[:, :, 0])
             probe -= (duals @ np.linalg.solve(known.T @ duals, probe.ravel() @ known)).reshape(probe.shape)
             values, vectors, their_duals, shares = _lanczos(
                 lambda each: self._product(each, added), solve, probe
@@ -122,7 +122,7 @@ class StructuredInverse:
         rest = (vectors @ (shares * (1 - values) ** 2 / values)).reshape(probe.shape)
         gained, plain = (
             layout.by_group(probe * each).sum(axis=1)
-            for each in (rest, normal.times_blocks(self._inverse_blocks, probe))
+            for each in (rest, kernels.times_blocks(self._inverse_blocks, probe))
         )
         overall = gained.sum() / (plain.sum() + 1)
         return not loose.any(), 1 + np.maximum(gained + _SHRINKAGE * overall, 0) / (plain + _SHRINKAGE)
@@ -154,8 +154,8 @@ class StructuredInverse:
             odds = own / (1 - own)
             total = odds @ inflation
             leverages[batch], others = total / (1 + total), total[:, None] - odds * inflation
-            held += np.bincount(cells.ravel(), own.ravel(), layout.size)
-            lost += np.bincount(cells.ravel(), (own * others / (1 + others)).ravel(), layout.size)
+            held += layout.totals(cells.reshape(-1, 1), own.ravel())
+            lost += layout.totals(cells.reshape(-1, 1), (own * others / (1 + others)).ravel())
         shares = lost / np.maximum(held - lost, 1e-6 * held + 1e-300)
         scales = (self._inflation - 1) * layout.by_group(held) / (layout.by_group(held * shares) + 1e-300)
         return leverages, (1 + shares * layout.by_row(scales))[:, None, None]

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcbook.kernels import loops
+from tcbook.kernels import blocks as block_loops
+from tcbook.kernels import counting, loops
 from tcbook.kernels.lanes import LANES, WIDE_LANES
 
 Array = np.ndarray
+_SMALL_BLOCK = 6  # above it, a call to BLAS pays
 _CELLS_AT_ONCE = 2048  # keeps a (cells, directions) array in cache
 
 
@@ -32,7 +34,7 @@ def _zeros(*shape: int, lanes: int = LANES) -> Array:
     shape = (*shape[:-1], -(-shape[-1] // lanes) * lanes)
     # Lanes that straddle two cache lines are slow to update, so start on a line.
     spare = np.zeros(math.prod(shape) + 8)
-    start = -spare.__array_interface__["data"][0] % 64 // 8
+    start = -spare.ctypes.data % 64 // 8
     return spare[start : start + len(spare) - 8].reshape(shape)
 
 
@@ -46,20 +48,27 @@ def padded(array: Array, lanes: int = LANES) -> Array:
 
 
 def _doubles(array: Array) -> Array:
-    return _read_only(np.ascontiguousarray(array, dtype=np.float64))
+    return _read_only(_dense(array))
+
+
+def _dense(array: Array) -> Array:
+    return np.ascontiguousarray(array, np.float64)
+
+
+def _cells(array: Array) -> Array:
+    return _read_only(np.ascontiguousarray(array, dtype=np.int32))
 
 
 def _read_only(array: Array) -> Array:
     # Numba compiles apart for writable and read-only arrays; with one kind it compiles once.
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view
 
 
 def _model(rows: Array, cells: Array, signs: Array | None) -> tuple[Array, Array, Array]:
     signs = np.ones(rows.shape[1]) if signs is None else signs
-    cells = np.ascontiguousarray(cells, dtype=np.int32)
-    return padded(rows), padded(signs), _read_only(cells)
+    return padded(rows), padded(signs), _cells(cells)
 
 
 def batches(count: int, size: int = _CELLS_AT_ONCE) -> Iterator[slice]:
@@ -104,13 +113,37 @@ def linearize(
     return Linearization(residuals, descent[:, :rank], blocks[:, :, :rank])
 
 
-def run_bounds(cells: Array) -> Array:
-    """Return where each run of equal rows of ``cells`` starts, and where the last one ends."""
-    starts = np.zeros(len(cells) + 1, dtype=bool)
-    starts[[0, -1]] = True
-    for column in cells.T:
-        starts[1:-1] |= column[1:] != column[:-1]
-    return np.flatnonzero(starts)
+def run_bounds(cells: Array, width: int) -> Array:
+    """Return where each run of cells with the same first ``width`` rows starts, and where the last ends."""
+    out = np.empty(len(cells) + 2, dtype=np.intp)
+    return out[: counting.run_bounds(_cells(cells), width, out) if len(cells) else 0].copy()
+
+
+def totals(cells: Array, entries: Array, size: int, mode: int | None = None) -> Array:
+    """Add up the cells' entries in each of their rows, or in that of one mode."""
+    out, modes = np.zeros(size), (0, cells.shape[1]) if mode is None else (int(mode), int(mode) + 1)
+    counting.totals(_cells(cells), _doubles(entries), *modes, out)
+    return out
+
+
+def counts(positions: Array, shape: tuple[int, ...]) -> list[Array]:
+    """Count the cells in each slice of each mode."""
+    starts = np.cumsum([0, *shape])
+    counting.counts(_cells(positions), starts, out := np.zeros(starts[-1], dtype=np.int64))
+    return np.split(out, starts[1:-1])
+
+
+def neighbour_sums(cells: Array, marks: Array) -> Array:
+    """Add up, for each row, the marks of all rows of its cells."""
+    counting.neighbour_sums(_cells(cells), _doubles(marks), out := np.zeros(len(marks)))
+    return out
+
+
+def look_up(positions: Array, tables: list[Array]) -> Array:
+    """Replace each position by its entry in the table of its mode."""
+    starts, out = np.cumsum([0, *map(len, tables)]), np.empty(positions.shape, dtype=np.int32)
+    counting.look_up(_cells(positions), starts, np.concatenate(tables), out)
+    return out
 
 
 def contract(
@@ -121,10 +154,7 @@ def contract(
     The first ``valued`` columns are also multiplied by the cell's value. ``fibres`` bounds runs of cells that
     differ only in their last row.
     """
-    out, cells = (
-        _zeros(*table.shape, lanes=WIDE_LANES),
-        _read_only(np.ascontiguousarray(cells, dtype=np.int32)),
-    )
+    out, cells = _zeros(*table.shape, lanes=WIDE_LANES), _cells(cells)
     mask = 1.0 * (np.arange(out.shape[1]) < valued)
     loops.contract(
         padded(table, WIDE_LANES), cells, fibres, _doubles(weights), _doubles(values), mask, mode, out
@@ -155,25 +185,23 @@ def autoregress(correlations: Array, sorting: Array, draws: Array) -> None:
 
 
 @cache
-def _triangle(rank: int) -> tuple[Array, Array, Array]:
+def _places_in_triangle(rank: int) -> Array:
     first, second = np.triu_indices(rank)
     places = np.empty((rank, rank), dtype=np.intp)
     places[first, second] = places[second, first] = np.arange(len(first))
-    return first, second, places
+    return places
 
 
 def moments(rows: Array, spreads: Array | None = None) -> Array:
-    """Return each row u, then the upper triangle of uuᵀ plus its covariance, if that is given."""
-    first, second, _ = _triangle(rank := rows.shape[1])
-    products = rows.take(first, axis=1) * rows.take(second, axis=1)
-    if spreads is not None:
-        products += spreads.reshape(len(rows), -1).take(first * rank + second, axis=1)
-    return np.concatenate([rows, products], axis=1)
+    """Return each row u, then the upper triangle of uuᵀ plus its covariance if that is given, then zeros."""
+    out = _zeros(len(rows), rows.shape[1] * (rows.shape[1] + 3) // 2, lanes=WIDE_LANES)
+    block_loops.moments(_dense(rows), _dense(np.zeros((0, 0, 0)) if spreads is None else spreads), out)
+    return out
 
 
 def unpacked(triangles: Array, rank: int) -> Array:
     """Return the symmetric blocks with these upper triangles."""
-    return triangles.take(_triangle(rank)[2], axis=1)
+    return triangles.take(_places_in_triangle(rank), axis=1)
 
 
 def row_blocks(rows: Array, cells: Array, weights: Array, signs: Array | None = None) -> Array:
@@ -257,11 +285,36 @@ def effective_counts(
 def inverse_roots(blocks: Array, shift: Array) -> Array:
     """Return R with RᵀR the inverse of each block plus its row of the positive diagonal ``shift``."""
     out = np.zeros(blocks.shape)
-    loops.inverse_roots(_doubles(blocks), _doubles(shift), out)
+    block_loops.inverse_roots(_dense(blocks), _dense(shift), out)
+    return out
+
+
+def squares(roots: Array) -> Array:
+    """Return RᵀR for each of those R."""
+    if roots.shape[1] > _SMALL_BLOCK:
+        return roots.mT @ roots
+    block_loops.squares(roots, out := np.zeros(roots.shape))
     return out
 
 
 def inverse_blocks(blocks: Array, shift: Array) -> Array:
     """Return the inverse of each block plus its row of the positive diagonal ``shift``."""
-    roots = inverse_roots(blocks, shift)
-    return roots.mT @ roots
+    return squares(inverse_roots(blocks, shift))
+
+
+def jitter(blocks: Array) -> Array:
+    """Return a diagonal that makes JᵀWJ safely invertible, and is too small to matter otherwise."""
+    block_loops.jitter(_dense(blocks), out := np.empty(blocks.shape[:2]))
+    return out
+
+
+def times_blocks(blocks: Array, rows: Array) -> Array:
+    """Multiply each row by its block."""
+    block_loops.times(_dense(blocks), _dense(rows), out := np.empty(rows.shape))
+    return out
+
+
+def scatter(rows: Array, spreads: Array, ones: Array, stiffness: Array) -> tuple[Array, Array, float]:
+    """Return the mean of uncertain rows and one more at zero, their scatter, and the mean's worth in rows."""
+    mean, out = np.zeros(rows.shape[1]), np.zeros(spreads.shape[1:])
+    return mean, out, block_loops.scatter(*map(_dense, (rows, spreads, ones, stiffness)), mean, out)

@@ -7,23 +7,20 @@ of its value in that row: the product of its other rows. Results are added to th
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from tcbook.kernels.compiling import loop, step
 from tcbook.kernels.lanes import LANES, WIDE_LANES, load, load_wide, spread, spread_wide, store, total
 
 Array = np.ndarray
-# Free of the GIL and of Numba's thread pool, so that callers may fit from several threads at once.
-_loop: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
-_step: Any = numba.njit(forceinline=True, error_model="numpy")
 
 
-@_step
+@step
 def _add(array: Array, offset: int, lanes: Any) -> None:
     store(array, offset, load(array, offset) + lanes)
 
 
-@_step
+@step
 def _partials(rows: Array, signs: Array, cells: Array, n: int, out: Array) -> float:
     """Write the partials of cell ``n`` to ``out``, and return its value."""
     order, width = cells.shape[1], rows.shape[1]
@@ -51,7 +48,7 @@ def _partials(rows: Array, signs: Array, cells: Array, n: int, out: Array) -> fl
     return total(value)
 
 
-@_step
+@step
 def _merge_repeats(cells: Array, n: int, partials: Array) -> None:
     """Give a row that a symmetric cell uses twice its whole derivative, in the first of its modes."""
     width = partials.shape[1]
@@ -65,7 +62,7 @@ def _merge_repeats(cells: Array, n: int, partials: Array) -> None:
                     store(partials, m * width + c, spread(0.0))
 
 
-@_step
+@step
 def _scatter(cells: Array, n: int, partials: Array, scale: float, out: Array) -> None:
     width = partials.shape[1]
     for c in range(0, width, LANES):
@@ -73,7 +70,7 @@ def _scatter(cells: Array, n: int, partials: Array, scale: float, out: Array) ->
             _add(out, cells[n, m] * width + c, spread(scale) * load(partials, m * width + c))
 
 
-@_step
+@step
 def _add_outer(partials: Array, m: int, k: int, rank: int, scale: float, out: Array, block: int) -> None:
     width = partials.shape[1]
     for c in range(0, width, LANES):
@@ -82,7 +79,7 @@ def _add_outer(partials: Array, m: int, k: int, rank: int, scale: float, out: Ar
             _add(out, (block * rank + a) * width + c, spread(partials[m, a]) * right)
 
 
-@_step
+@step
 def _times_block(partials: Array, m: int, rank: int, blocks: Array, block: int, c: int) -> Any:
     result = spread(0.0)
     for a in range(rank):
@@ -90,7 +87,7 @@ def _times_block(partials: Array, m: int, rank: int, blocks: Array, block: int, 
     return result
 
 
-@_step
+@step
 def _form(partials: Array, m: int, k: int, rank: int, blocks: Array, block: int) -> Any:
     width = partials.shape[1]
     result = spread(0.0)
@@ -99,20 +96,26 @@ def _form(partials: Array, m: int, k: int, rank: int, blocks: Array, block: int)
     return result
 
 
-@_loop
+@loop
 def evaluate(rows: Array, signs: Array, cells: Array, out: Array) -> None:
     width = rows.shape[1]
     for n in range(len(cells)):
         value = spread(0.0)
         for c in range(0, width, LANES):
-            product = load(signs, c)
-            for m in range(cells.shape[1]):
+            # A loop over two or three rows would cost more than its work.
+            product = (
+                load(signs, c) * load(rows, cells[n, 0] * width + c) * load(rows, cells[n, 1] * width + c)
+            )
+            if cells.shape[1] == 3:
+                value = value + product * load(rows, cells[n, 2] * width + c)
+                continue
+            for m in range(2, cells.shape[1]):
                 product = product * load(rows, cells[n, m] * width + c)
             value = value + product
         out[n] = total(value)
 
 
-@_loop
+@loop
 def pull_back(rows: Array, signs: Array, cells: Array, coefficients: Array, out: Array) -> None:
     partials = np.empty((cells.shape[1], rows.shape[1]))
     for n in range(len(cells)):
@@ -120,7 +123,7 @@ def pull_back(rows: Array, signs: Array, cells: Array, coefficients: Array, out:
         _scatter(cells, n, partials, coefficients[n], out)
 
 
-@_loop
+@loop
 def linearize(
     rows: Array, signs: Array, cells: Array, weights: Array, residuals: Array, out: Array, blocks: Array
 ) -> None:
@@ -134,7 +137,7 @@ def linearize(
             _add_outer(partials, m, m, blocks.shape[1], weights[n], blocks, cells[n, m])
 
 
-@_step
+@step
 def _contract_columns(
     table: Array,
     cells: Array,
@@ -167,14 +170,14 @@ def _contract_columns(
             store(out, place, load_wide(out, place) + along * shared)
 
 
-@_step
+@step
 def _scale(weight: float, value: float, mask: Any) -> Any:
     if mask is None:
         return spread_wide(weight)
     return spread_wide(weight) * mask[0] + spread_wide(weight * value) * mask[1]
 
 
-@_loop
+@loop
 def contract(
     table: Array,
     cells: Array,
@@ -197,7 +200,7 @@ def contract(
             _contract_columns(table, cells, fibres, weights, values, None, mode, c, out)
 
 
-@_loop
+@loop
 def gram(bounds: Array, places: Array, entries: Array, out: Array) -> None:
     """A sparse matrix, stored by columns, times its transpose."""
     for column in range(len(bounds) - 1):
@@ -206,7 +209,7 @@ def gram(bounds: Array, places: Array, entries: Array, out: Array) -> None:
                 out[places[a], places[b]] += entries[a] * entries[b]
 
 
-@_loop
+@loop
 def kalman_filter(
     correlations: Array, values: Array, share: float, means: Array, variances: Array
 ) -> tuple[float, float]:
@@ -222,7 +225,7 @@ def kalman_filter(
     return squares, log_determinant
 
 
-@_loop
+@loop
 def autoregress(correlations: Array, sorting: Array, draws: Array) -> None:
     for n in range(1, len(sorting)):
         own, last, fresh = draws[sorting[n]], draws[sorting[n - 1]], np.sqrt(1 - correlations[n] ** 2)
@@ -230,7 +233,7 @@ def autoregress(correlations: Array, sorting: Array, draws: Array) -> None:
             own[c] = correlations[n] * last[c] + fresh * own[c]
 
 
-@_loop
+@loop
 def normal_product(
     rows: Array, signs: Array, cells: Array, weights: Array, direction: Array, out: Array
 ) -> None:
@@ -245,7 +248,7 @@ def normal_product(
         _scatter(cells, n, partials, weights[n] * total(change), out)
 
 
-@_loop
+@loop
 def couplings(rows: Array, signs: Array, cells: Array, weights: Array, out: Array) -> None:
     """Blocks between two modes of a cell, each pair once, with the later row second."""
     partials = np.empty((cells.shape[1], rows.shape[1]))
@@ -261,7 +264,7 @@ def couplings(rows: Array, signs: Array, cells: Array, weights: Array, out: Arra
                     _add_outer(partials, low, high, rank, weights[n], out, block)
 
 
-@_loop
+@loop
 def block_forms(rows: Array, signs: Array, cells: Array, blocks: Array, out: Array) -> None:
     partials = np.empty((cells.shape[1], rows.shape[1]))
     for n in range(len(cells)):
@@ -271,7 +274,7 @@ def block_forms(rows: Array, signs: Array, cells: Array, blocks: Array, out: Arr
             out[n, m] = total(_form(partials, m, m, blocks.shape[1], blocks, cells[n, m]))
 
 
-@_loop
+@loop
 def coupling_forms(rows: Array, signs: Array, cells: Array, blocks: Array, out: Array) -> None:
     partials = np.empty((cells.shape[1], rows.shape[1]))
     for n in range(len(cells)):
@@ -285,7 +288,7 @@ def coupling_forms(rows: Array, signs: Array, cells: Array, blocks: Array, out: 
         out[n] = 2 * total(form)
 
 
-@_loop
+@loop
 def push_many(rows: Array, signs: Array, cells: Array, directions: Array, out: Array) -> None:
     partials = np.empty((cells.shape[1], rows.shape[1]))
     rank, count = directions.shape[1], directions.shape[2]
@@ -300,7 +303,7 @@ def push_many(rows: Array, signs: Array, cells: Array, directions: Array, out: A
                 store(out, n * count + c, change)
 
 
-@_loop
+@loop
 def pull_many(rows: Array, signs: Array, cells: Array, coefficients: Array, out: Array) -> None:
     partials = np.empty((cells.shape[1], rows.shape[1]))
     rank, count = out.shape[1], out.shape[2]
@@ -313,7 +316,7 @@ def pull_many(rows: Array, signs: Array, cells: Array, coefficients: Array, out:
                     _add(out, start + c, partial * load(coefficients, n * count + c))
 
 
-@_loop
+@loop
 def influence_moments(
     rows: Array, signs: Array, cells: Array, weights: Array, blocks: Array, squares: Array, fourths: Array
 ) -> None:
@@ -328,24 +331,3 @@ def influence_moments(
                 square = influence * influence * spread(weights[n])
                 _add(squares, cells[n, m] * width + c, square)
                 _add(fourths, cells[n, m] * width + c, square * square)
-
-
-@_loop
-def inverse_roots(blocks: Array, shift: Array, out: Array) -> None:
-    """Inverse Cholesky factors of shifted blocks. LAPACK spends most of its time on calls at this size."""
-    rank = blocks.shape[1]
-    lower = np.empty((rank, rank))
-    for i in range(len(blocks)):
-        for a in range(rank):
-            for b in range(a + 1):
-                entry = blocks[i, a, b]
-                for c in range(b):
-                    entry -= lower[a, c] * lower[b, c]
-                # The shift bounds the pivot from below, where rounding might not.
-                lower[a, b] = np.sqrt(max(entry, 0.0) + shift[i, a]) if a == b else entry / lower[b, b]
-            row = out[i, a, : a + 1]
-            row[a] = 1.0
-            for c in range(a):
-                for b in range(c + 1):
-                    row[b] -= lower[a, c] * out[i, c, b]
-            row /= lower[a, a]

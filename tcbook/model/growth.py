@@ -31,7 +31,8 @@ class Growth(NamedTuple):
         return self.of_sizes(self.sizes(means, doubts))
 
     def of_sizes(self, sizes: Array) -> Array:
-        return np.polynomial.polynomial.polyval(sizes, self.terms) + 1e-300
+        constant, linear, quadratic = self.terms
+        return (quadratic * sizes + linear) * sizes + (constant + 1e-300)
 
     def tempered(self, variance: float, typical: float) -> Growth:
         """Move part of the quadratic term to the linear one, if the noise rivals the mean in size.
@@ -50,14 +51,22 @@ class Growth(NamedTuple):
         sizes, squares, information = (
             each[:: 1 + len(sizes) // _MOST_CELLS] for each in (sizes, squares, information)
         )
-        powers = (sizes[:, None] + 1e-100) ** np.arange(3)
-        variances = sizes / sizes.mean() + 0.1
+        sizes, roots = sizes + 1e-100, np.sqrt(information)
+        table, variances = (
+            np.array([np.ones(len(sizes)), sizes, sizes**2, squares]),
+            sizes / sizes.mean() + 0.1,
+        )
         for _ in range(_STEPS):
-            scales = np.sqrt(information) / variances
-            lengths = np.linalg.norm(powers * scales[:, None], axis=0)
-            terms = nnls(powers * scales[:, None] / lengths, squares * scales)[0] / lengths
-            variances = np.sqrt(variances * (powers @ terms + 1e-300))  # whole steps can swing to and fro
-        return self._replace(terms=tuple((terms / np.exp(np.log(powers @ terms + 1e-300).mean())).tolist()))
+            scaled = table * (roots / variances)
+            # The least squares need only the products of the columns, and so any root of those.
+            lengths = np.sqrt(np.diag(products := scaled @ scaled.T)) + 1e-300
+            values, vectors = np.linalg.eigh(products / lengths / lengths[:, None])
+            root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
+            terms = nnls(root[:, :3], root[:, 3])[0] * lengths[3] / lengths[:3]
+            variances = np.sqrt(variances * (terms @ table[:3] + 1e-300))  # whole steps can swing to and fro
+        return self._replace(
+            terms=tuple((terms / np.exp(np.log(terms @ table[:3] + 1e-300).mean())).tolist())
+        )
 
 
 def ends_of(values: Array) -> tuple[float, ...]:

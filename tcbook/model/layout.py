@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -41,11 +41,8 @@ class Layout:
 
     @classmethod
     def of(cls, observations: Observations, kept: Array | slice = slice(None)) -> Layout:
-        index = observations.index[kept]
-        counts = {
-            modes: sum(np.bincount(index[:, m], minlength=observations.shape[m]) for m in modes)
-            for modes in observations.groups
-        }
+        by_mode = kernels.counts(observations.index[kept], observations.shape)
+        counts = {modes: reduce(np.add, (by_mode[mode] for mode in modes)) for modes in observations.groups}
         groups, start = [], 0
         for modes in sorted(counts, key=lambda modes: (len(modes) > 1, -np.count_nonzero(counts[modes]))):
             slices = np.flatnonzero(counts[modes])
@@ -113,10 +110,7 @@ class Layout:
 
     def cells(self, positions: Array) -> Array:
         """Turn positions into row numbers, with -1 for a slice that has no observation."""
-        cells = np.empty(positions.shape, dtype=np.int32)
-        for mode in range(self.order):
-            cells[:, mode] = self.rows_in(mode).take(positions[:, mode])
-        return cells
+        return kernels.look_up(positions, [self.rows_in(mode) for mode in range(self.order)])
 
     def positions(self, cells: Array) -> Array:
         return np.concatenate([group.slices for group in self.groups])[cells]
@@ -131,7 +125,7 @@ class Layout:
 
     def totals(self, cells: Array, entries: Array) -> Array:
         """Add up the cells' entries in each row."""
-        return kernels.pull_back(np.ones((self.size, 1)), cells, entries)[:, 0]
+        return kernels.totals(cells, entries, self.size)
 
     def by_group(self, entries: Array) -> Array:
         """Add up the rows of each group."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ def learn_levels(layout: Layout, cells: Array, squares: Array, information: Arra
                 change = each.update(ratios, levels[group.rows], own if sweep == _SWEEPS - 1 else None)
                 levels[group.rows] *= change
                 for places in each.places:
-                    ratios /= change[places]
+                    ratios /= change.take(places)
     return Noise(levels, own * ratios / squares if any(uneven) else own)
 
 
@@ -122,12 +123,19 @@ class _Slices:
     """The cells of one group's slices."""
 
     def __init__(self, group: Group, cells: Array, information: Array) -> None:
-        self.places = [cells[:, mode].astype(np.intp) - group.rows.start for mode in group.modes]
-        self._size, self._information = group.size, information
+        self._group, self._cells, self._information = group, cells, information
         self._counts = self.totals(information) + 1e-3  # a sample of the cells may miss a slice
 
+    @cached_property
+    def places(self) -> list[Array]:
+        return [self._cells[:, mode].astype(np.intp) - self._group.rows.start for mode in self._group.modes]
+
     def totals(self, entries: Array) -> Array:
-        return np.sum([np.bincount(places, entries, self._size) for places in self.places], axis=0)
+        rows = self._group.rows
+        return reduce(
+            np.add,
+            (kernels.totals(self._cells, entries, rows.stop, mode)[rows] for mode in self._group.modes),
+        )
 
     def update(self, ratios: Array, levels: Array, own: Array | None) -> Array:
         """Return the factor by which each level should change. Multiply ``own`` by each cell's pull on it."""
@@ -138,18 +146,19 @@ class _Slices:
         halves = counts / dispersion
         least = np.maximum(halves, 0.5)  # the logarithm of a mean square is too low, as for one cell at worst
         logs = np.log(levels * means * least) - special.digamma(least)
-        errors = special.polygamma(1, halves)
+        errors = special.zeta(2, halves)  # the trigamma function
         precision = 1 / (errors + np.median(errors))
-        centre = np.average(logs, weights=precision)
-        seen = np.average((logs - centre) ** 2, weights=precision) + 1e-6
+        precision /= precision.sum()
+        centre = precision @ logs
+        seen = precision @ (logs - centre) ** 2 + 1e-6
         # The slices are known to differ. Until the other levels are found, the errors are overstated.
-        spread = max(seen - np.average(errors, weights=precision), seen / 4)
+        spread = max(seen - precision @ errors, seen / 4)
         change = np.exp(spread / (spread + errors) * (logs - centre)) / levels
         if own is not None:
             extra = dispersion / min(spread, 1.0)  # the prior is worth about this many cells
             sums, counts = means * counts + extra * np.exp(centre) * change, counts + extra
             for places in self.places:
-                own *= (1 - self._information / counts[places]) / np.maximum(
-                    1 - evidence / sums[places], _LEAST_REST
+                own *= (1 - self._information / counts.take(places)) / np.maximum(
+                    1 - evidence / sums.take(places), _LEAST_REST
                 )
         return change

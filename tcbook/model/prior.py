@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
+from tcbook import kernels
 from tcbook.model.layout import Layout
 from tcbook.model.order import Order
 
@@ -46,35 +48,32 @@ class Prior(NamedTuple):
         independent of their neighbours.
         """
         rank, sizes = rows.shape[1], layout.sizes[:, None]
-        mean, scatter = np.empty((len(sizes), rank)), np.empty((len(sizes), rank, rank))
-        worth, linked = sizes + 1.0, {order.mode: order for order in orders}
-        for number, group in enumerate(layout.groups):
-            white, ones, stiffness = rows[group.rows], np.ones(group.size), np.ones(group.size)
+        found, linked = [], {order.mode: order for order in orders}
+        for group in layout.groups:
+            white, ones = rows[group.rows], (stiffness := np.ones(group.size))
             if order := linked.get(group.modes[0]):
                 white, ones, stiffness = order.whitening @ white, order.whitening @ ones, order.stiffness
-            worth[number] = ones @ ones + 1
-            mean[number] = ones @ white / worth[number]
-            centred = white - ones[:, None] * mean[number]
-            doubt = stiffness @ spreads[group.rows].reshape(group.size, -1)
-            scatter[number] = centred.T @ centred + doubt.reshape(rank, rank)
-        scatter += mean[:, :, None] * mean[:, None, :]
-        own = np.einsum("gaa->ga", scatter)
-        lengths = np.sqrt(own) + 1e-100
-        units = lengths[:, :, None] * lengths[:, None, :]
-        scatter, scales = scatter / units, np.tile(rank / sizes, rank)
-        for update in range(_SCALE_UPDATES + 1):
-            posterior = scatter + scales[:, :, None] * np.eye(rank)
-            inverse = np.linalg.inv(posterior)
-            if update < _SCALE_UPDATES:
-                unexplained = 1 / np.einsum("gaa->ga", inverse) - scales
-                scales = rank / sizes * np.maximum(unexplained, 1e-10)
-        degrees = np.arange(1, rank + 1) / 2
+            found.append(kernels.scatter(white, spreads[group.rows], ones, stiffness))
+        mean, scatter, worth = map(np.array, zip(*found, strict=True))
+        lengths = np.sqrt(scatter.diagonal(0, 1, 2)) + 1e-100
+        units, typical = lengths[:, :, None] * lengths[:, None, :], rank / sizes
+        scatter, scales = scatter / units, typical * np.ones(rank)
+        for _ in range(_SCALE_UPDATES):
+            unexplained = 1 / kernels.inverse_blocks(scatter, scales).diagonal(0, 1, 2) - scales
+            scales = typical * np.maximum(unexplained, 1e-10)
+        roots = kernels.inverse_roots(scatter, scales)
         cost = (
-            (layout.sizes + rank) @ np.linalg.slogdet(posterior)[1]
-            + np.sum(2 * sizes * np.log(lengths) - rank * np.log(scales) + np.log(worth))
-            + rank * sum(order.log_determinant for order in orders)
-            - 2 * np.sum(gammaln(degrees + sizes / 2) - gammaln(degrees))
-            + rows.size * math.log(math.pi)
+            (2 * sizes * np.log(lengths) - rank * np.log(scales)).sum()
+            - 2 * ((sizes + rank) * np.log(roots.diagonal(0, 1, 2))).sum()
+            + rank * (np.log(worth).sum() + sum(order.log_determinant for order in orders))
+            + sum(_constant(group.size, rank) for group in layout.groups)
         )
         units /= (sizes + rank)[:, :, None]
-        return cls(mean, inverse / units, posterior * units, float(cost))
+        covariance = (scatter + scales[:, :, None] * np.eye(rank)) * units
+        return cls(mean, kernels.squares(roots) / units, covariance, float(cost))
+
+
+@lru_cache
+def _constant(size: int, rank: int) -> float:
+    degrees = np.arange(1, rank + 1) / 2
+    return size * rank * math.log(math.pi) - 2 * np.sum(gammaln(degrees + size / 2) - gammaln(degrees))

@@ -59,7 +59,7 @@ class Problem:
             levels = learn_levels(layout, cells, known.own, ones)
             noise = levels.times(float(np.mean(known.own / levels.at(cells))), layout)
             problem = problem.with_noise(Noise(noise.levels, 1 / known.own, known=known))
-        bounds = kernels.run_bounds(cells)
+        bounds = kernels.run_bounds(cells, layout.order)
         if len(bounds) > len(cells) or censoring:
             return problem
         counts, weights = np.diff(bounds), np.add.reduceat(problem.weights, bounds[:-1])
@@ -117,7 +117,7 @@ class Problem:
 
     @cached_property
     def fibres(self) -> Array:
-        return kernels.run_bounds(self.cells[:, :-1])
+        return kernels.run_bounds(self.cells, self.layout.order - 1)
 
     @cached_property
     def weighted_values(self) -> Array:
@@ -167,13 +167,14 @@ class Problem:
 
     def subset(self, chosen: Array) -> Problem:
         """Keep some of the cells, each as one measurement, and all of the rows."""
-        cells = self.cells[chosen]
+        numbers = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        cells = self.cells.take(numbers, axis=0)
         return replace(
             self,
-            layout=replace(self.layout, counts=np.bincount(cells.ravel(), minlength=self.layout.size)),
+            layout=replace(self.layout, counts=self.layout.totals(cells, np.ones(len(cells))).astype(int)),
             cells=cells,
-            values=self.values[chosen],
-            noise=self.noise._replace(weights=self.noise.weights[chosen]),
+            values=self.values.take(numbers),
+            noise=self.noise._replace(weights=self.noise.weights.take(numbers)),
             replicates=None,
             censoring=self.censoring and self.censoring.subset(chosen, len(self.values)),
         )

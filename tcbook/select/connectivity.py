@@ -14,6 +14,7 @@ from tcbook.solve.solution import Solution
 Array = np.ndarray
 _SLOW = 0.6  # the correlation of a pattern between linked rows; random holes leave none that high
 _WEAK = 0.35  # links as a share of the smaller side's cells
+_ENOUGH_LINKS = 40  # for each row
 _MOST_CUTS = 16  # each takes an eigenvector
 
 
@@ -39,16 +40,27 @@ def across(order: Array, ends: Array, amounts: Array) -> tuple[Array, Array]:
 
 
 def _mixes_well(layout: Layout, ends: Array) -> bool:
+    """Try a few of the cells first, if they reach every row. What they tie together, all of them do."""
+    few = ends[:: max(ends.size // (_ENOUGH_LINKS * layout.size), 1) | 1]
+    reached = layout.totals(few, np.ones(len(few)))
+    modes = layout.by_row(layout.by_group(reached) > 0)
+    enough = len(few) < len(ends) and reached[modes].min() >= _ENOUGH_LINKS / 8
+    return (enough and _forgets_marks(layout, few)) or _forgets_marks(layout, ends)
+
+
+def _forgets_marks(layout: Layout, ends: Array) -> bool:
     """Average random numbers over each row's neighbours, which soon erases all but a slow pattern."""
-    ones, weights = np.ones((layout.size, 1)), np.ones(len(ends))
-    counts = layout.totals(ends, weights)[:, None]
-    marks = np.random.default_rng(0).standard_normal(ones.shape)
+    ends = np.ascontiguousarray(ends)
+    counts, marks = (
+        layout.totals(ends, np.ones(len(ends))),
+        np.random.default_rng(0).standard_normal(layout.size),
+    )
     for step in range(12):
         marks -= layout.by_row(layout.by_group(counts * marks) / np.maximum(layout.by_group(counts), 1))
         # A slow pattern starts with about one row's share of the squares, and rarely a thousandth of that.
         if np.sum(counts * marks**2) < 1e-3 * _SLOW ** (2 * step) * counts.mean():
             return True
-        sums = kernels.normal_product(ones, ends, weights, marks)
+        sums = kernels.neighbour_sums(ends, marks)
         marks = (sums / np.maximum(counts, 1) - marks) / (ends.shape[1] - 1)
     return False
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -27,10 +27,11 @@ class Correlations:
 
     def __init__(self, problem: Problem, ordered: Collection[int] | None = None) -> None:
         self._ordered, self._lines, layout = ordered, cache(problem.lines), problem.layout
-        self._samples = []
+        self._samples, some_slices = [], cache(partial(_some_slices, problem))
         for mode, *shared in (group.modes for group in layout.groups):
             if not shared and layout.shape[mode] <= len(problem.values):
-                chosen = _some_fibres(problem, mode)
+                others = (each for each in range(layout.order) if each != mode)
+                chosen = some_slices(max(others, key=layout.lengths.__getitem__))
                 self._samples.append((problem.lines(mode, chosen), chosen))
 
     def of(self, solution: Solution) -> tuple[Correlation | None, float]:
@@ -99,13 +100,10 @@ class Correlations:
         return solution.amended(problem=replace(solution.problem, noise=noise))
 
 
-def _some_fibres(problem: Problem, mode: int) -> Array | slice:
-    """Where cells abound, keep those of a few slices of the longest other mode."""
+def _some_slices(problem: Problem, mode: int) -> Array | slice:
+    """Where cells abound, keep those of a few slices, and so whole fibres along the other modes."""
     if (every := len(problem.values) // _ENOUGH_CELLS) < 2:
         return slice(None)
-    lengths = problem.layout.lengths
-    other = max((each for each in range(len(lengths)) if each != mode), key=lengths.__getitem__)
-    rows = problem.layout.group(other).rows
-    wanted = np.zeros(problem.layout.size, dtype=bool)
-    wanted[rows.start + min(every, lengths[other]) // 2 : rows.stop : every] = True
-    return np.flatnonzero(wanted.take(problem.cells[:, other]))
+    group, wanted = problem.layout.group(mode), np.zeros(problem.layout.size, dtype=bool)
+    wanted[group.rows.start + min(every, group.size) // 2 : group.rows.stop : every] = True
+    return np.flatnonzero(wanted.take(problem.cells[:, mode]))

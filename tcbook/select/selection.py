@@ -57,7 +57,8 @@ def select(
         best = search.run(Solution.at(bounded, starts.made_nonnegative(bounded, best.model)))
     if sample is not problem:
         progress.stage("Fitting all cells")
-        start = _on_all_cells(_converged(best), replace(problem, nonnegative=nonnegative), reweight)
+        best = best if is_beyond_doubt(best) else _converged(best)  # a long valley costs less on the sample
+        start = _on_all_cells(best, replace(problem, nonnegative=nonnegative), reweight)
         best = search.resumed(start) if start.rank == rank else search.run(start)
     if search.gave_up:
         return Selected(best, None, finished=False)

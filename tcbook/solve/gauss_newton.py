@@ -32,7 +32,7 @@ class GaussNewton:
         brake = self._damping * normal.diagonal(current.blocks + current.penalties).mean(
             axis=1, keepdims=True
         )
-        descent, shift = _descent(current), normal.jitter(current.blocks) + brake
+        descent, shift = _descent(current), kernels.jitter(current.blocks) + brake
         if current.problem.nonnegative:
             step = self._bounded_step(current, descent, shift)
         else:
@@ -56,10 +56,10 @@ class GaussNewton:
         step, iterations = normal.conjugate_gradients(
             lambda direction: (
                 current.normal_product(direction)
-                + normal.times_blocks(penalties, direction)
+                + kernels.times_blocks(penalties, direction)
                 + shift * direction
             ),
-            partial(normal.times_blocks, kernels.inverse_blocks(current.blocks + penalties, shift)),
+            partial(kernels.times_blocks, kernels.inverse_blocks(current.blocks + penalties, shift)),
             descent,
             1e-2,
             int(min(2 * self._budget, _MOST_CONJUGATE_STEPS)),
@@ -85,8 +85,8 @@ def _descent(current: Solution) -> Array:
     problem, (rows, signs) = current.problem, current.model
     layout, mean = problem.layout, problem.layout.by_row(current.prior.mean)
     descent = kernels.pull_back(rows, problem.cells, problem.weights * current.residuals, signs)
-    descent = descent - normal.times_blocks(current.penalties, rows - mean)
-    descent -= normal.times_blocks(current.doubt, rows)
+    descent = descent - kernels.times_blocks(current.penalties, rows - mean)
+    descent -= kernels.times_blocks(current.doubt, rows)
     forces = layout.by_group(rows * descent)
     excess = forces - layout.sharing[:, None] * forces.sum(axis=0) / layout.order
     return descent - rows * layout.by_row(excess / (layout.norms(rows) ** 2 + 1e-300))

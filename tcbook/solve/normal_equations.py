@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from tcbook import kernels
+from tcbook.kernels import times_blocks
 from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
 from tcbook.model.problem import Problem
@@ -19,18 +20,6 @@ MOST_DENSE_ENTRIES = 25_000_000
 def diagonal(blocks: Array) -> Array:
     """Return a view of the diagonals of a stack of blocks."""
     return np.einsum("iaa->ia", blocks)
-
-
-def jitter(blocks: Array) -> Array:
-    """Return a diagonal that makes JᵀWJ safely invertible, and is too small to matter otherwise."""
-    entries = diagonal(blocks)
-    # Slices in other units have blocks of quite other sizes, so the floor that all share is very low.
-    return 1e-9 * (entries + 1e-3 * entries.sum(axis=1, keepdims=True)) + 1e-30
-
-
-def times_blocks(blocks: Array, rows: Array) -> Array:
-    """Multiply each row by its block."""
-    return np.einsum("iab,ib->ia", blocks, rows)
 
 
 def block_diagonal(blocks: Array) -> sparse.bsr_array:

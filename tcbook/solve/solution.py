@@ -16,7 +16,6 @@ from tcbook.model.layout import Group
 from tcbook.model.noise import ROUNDING_VARIANCE
 from tcbook.model.prior import Prior
 from tcbook.model.problem import Problem
-from tcbook.solve import normal_equations as normal
 
 Array = np.ndarray
 
@@ -89,7 +88,7 @@ class Solution:
 
     def amended(self, **fields: object) -> Solution:
         """Return a copy with another score or verdict, which keeps what has been computed."""
-        copy = replace(self)
+        copy = object.__new__(Solution)
         vars(copy).update(vars(self), **fields)
         return copy
 
@@ -186,7 +185,7 @@ class Solution:
         """The covariance of each row given the others, over the noise variance."""
         if self.problem.learned:
             return self.spreads / self.shrinkage
-        return kernels.inverse_blocks(self.blocks + self.penalties, normal.jitter(self.blocks))
+        return kernels.inverse_blocks(self.blocks + self.penalties, kernels.jitter(self.blocks))
 
     def row_uncertainty(self, cells: Array) -> Array:
         """Return the (n, order) variances that each row passes to a cell, over the noise variance."""

@@ -32,19 +32,20 @@ def sweep(start: Solution, variance: float) -> Solution:
         own, (blocks, pull) = rows[group.rows], start.regressions(moments, group)
         order = problem.order_along(group.modes[0])
         ridged = blocks + (precision if order is None else order.stiffness[:, None, None] * precision)
-        jitter = normal.jitter(ridged)
+        jitter = kernels.jitter(ridged)
         roots = kernels.inverse_roots(ridged, jitter)
+        inverse = kernels.squares(roots)
         if order is not None:
-            descent = pull - normal.times_blocks(blocks, own) - order.coupling @ (own - mean) @ precision
-            own += _linked_step(order, precision, blocks, roots, descent)
+            descent = pull - kernels.times_blocks(blocks, own) - order.coupling @ (own - mean) @ precision
+            own += _linked_step(order, precision, blocks, inverse, descent)
         elif len(group.modes) == 1:
-            descent = pull + precision @ mean - normal.times_blocks(ridged, own)
+            descent = pull + precision @ mean - kernels.times_blocks(ridged, own)
             if group.modes[0] in problem.nonnegative:
                 _descend_within_bounds(own, descent, ridged, jitter)
             else:
-                own += normal.times_blocks(roots.mT, normal.times_blocks(roots, descent))
+                own += kernels.times_blocks(inverse, descent)
         if learned:
-            spreads[group.rows] = variance * (roots.mT @ roots)
+            spreads[group.rows] = variance * inverse
             first_order += float(np.vdot(blocks, spreads[group.rows]))
             entropy += 2 * np.log(normal.diagonal(roots) * math.sqrt(2 * math.pi * math.e * variance)).sum()
         moments[group.rows] = kernels.moments(own, spreads[group.rows])
@@ -75,13 +76,13 @@ def _scored(solution: Solution, doubt: float, entropy: float) -> Solution:
     return solution.amended(score=misfit + problem.ridge * (solution.prior.cost - entropy))
 
 
-def _linked_step(order: Order, precision: Array, blocks: Array, roots: Array, descent: Array) -> Array:
+def _linked_step(order: Order, precision: Array, blocks: Array, inverse: Array, descent: Array) -> Array:
     """Move all the rows of an ordered mode at once, since each pulls on its neighbours."""
 
     def product(direction: Array) -> Array:
-        return normal.times_blocks(blocks, direction) + order.coupling @ direction @ precision
+        return kernels.times_blocks(blocks, direction) + order.coupling @ direction @ precision
 
-    precondition = partial(normal.times_blocks, roots.mT @ roots)
+    precondition = partial(kernels.times_blocks, inverse)
     return normal.conjugate_gradients(product, precondition, descent, 1e-3, _MOST_LINKED_STEPS).solution
 
 
