@@ -4,10 +4,12 @@ WORKERS ?= auto
 
 BIN := .venv/bin
 VENV := .venv/installed
+LOWEST := .venv/lowest
+QUICK_TESTS := containers estimate kernels labels matrices nonnegative observations spectral storage
 LAB_SETTINGS := .venv/etc/jupyter/labconfig/default_setting_overrides.json
 LIMIT_THREADS := $(foreach pool,OMP OPENBLAS MKL NUMBA,$(pool)_NUM_THREADS=$(THREADS))
 
-.PHONY: book test test-snapshots test-pages lint snapshots lab bench
+.PHONY: book test test-snapshots test-pages test-lowest lint snapshots lab bench
 
 # Without -W a cell that raises still exits 0; without --all a change to the library leaves stale numbers.
 book: $(VENV)
@@ -21,6 +23,14 @@ test-snapshots: $(VENV)
 
 test-pages: $(VENV)
 	$(BIN)/pytest -m pages tests/test_pages.py
+
+# The README's example and the quick tests, with every >= of pyproject.toml read as ==.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	sed -n 's/^ *"\([a-z]*\)>=\([0-9.]*\)",$$/\1==\2/p' pyproject.toml > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install -r $(LOWEST)/pins.txt cftime hypothesis jupytext nbclient nbval pytest pytest-xdist
+	sed -n '/^```python/,/^```$$/{/```/!p}' README.md | $(LOWEST)/bin/python -
+	$(LIMIT_THREADS) $(LOWEST)/bin/pytest -n $(WORKERS) tcbook $(QUICK_TESTS:%=tests/test_%.py)
 
 lint: $(VENV)
 	$(BIN)/ruff check .

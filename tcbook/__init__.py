@@ -12,6 +12,7 @@ from tcbook.fitting import complete, load
 from tcbook.select.search import RankCurve
 from tcbook.summary import Summary
 
+__version__ = "0.5.0"
 __all__ = [
     "Completion",
     "Estimate",

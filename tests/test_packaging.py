@@ -55,7 +55,13 @@ def test_installed_package_runs_the_readme_example(distribute, source, tmp_path)
     example = re.search(r"```python\n(.*?)```", (source / "README.md").read_text("utf-8"), re.DOTALL)[1]
     # A plain install has none of the optional packages; None in sys.modules makes their import fail.
     without_extras = "import sys; sys.modules.update(pandas=None, tensorly=None, xarray=None)"
-    script = f"{without_extras}\n{example}\nimport tcbook; print(tcbook.__file__)"
+    script = f"{without_extras}\n{example}\nimport tcbook; print(tcbook.__version__, tcbook.__file__)"
     environment = os.environ | {"PYTHONPATH": str(target), "MPLBACKEND": "Agg"}
+    if distribute is wheel:
+        # Permissions would not stop root. A file in the place of each folder stops anyone.
+        shutil.rmtree(cache := target / "tcbook" / "kernels" / "__pycache__", ignore_errors=True)
+        cache.touch()
+        environment |= dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(cache))
     output = run(sys.executable, "-c", script, cwd=elsewhere, env=environment)
-    assert output.splitlines()[-1] == str(target / "tcbook" / "__init__.py")
+    version = next(target.glob("tcbook-*.dist-info")).stem.removeprefix("tcbook-")
+    assert output.splitlines()[-1] == f"{version} {target / 'tcbook' / '__init__.py'}"

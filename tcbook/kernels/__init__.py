@@ -155,7 +155,7 @@ def contract(
     differ only in their last row.
     """
     out, cells = _zeros(*table.shape, lanes=WIDE_LANES), _cells(cells)
-    mask = 1.0 * (np.arange(out.shape[1]) < valued)
+    (mask := np.zeros(out.shape[1]))[:valued] = 1
     loops.contract(
         padded(table, WIDE_LANES), cells, fibres, _doubles(weights), _doubles(values), mask, mode, out
     )
@@ -306,6 +306,13 @@ def jitter(blocks: Array) -> Array:
     """Return a diagonal that makes JᵀWJ safely invertible, and is too small to matter otherwise."""
     block_loops.jitter(_dense(blocks), out := np.empty(blocks.shape[:2]))
     return out
+
+
+def with_prior(blocks: Array, precision: Array, stiffness: Array) -> tuple[Array, Array, Array, float]:
+    """Add multiples of a precision. Return the sums, their jitter, and inverses with a log determinant."""
+    ridged, shift, roots = np.empty(blocks.shape), np.empty(blocks.shape[:2]), np.zeros(blocks.shape)
+    total = block_loops.with_prior(_dense(blocks), _dense(precision), _dense(stiffness), ridged, shift, roots)
+    return ridged, shift, squares(roots), total
 
 
 def times_blocks(blocks: Array, rows: Array) -> Array:

@@ -60,6 +60,24 @@ def jitter(blocks: Array, out: Array) -> None:
 
 
 @loop
+def with_prior(
+    blocks: Array, precision: Array, stiffness: Array, ridged: Array, shift: Array, roots: Array
+) -> float:
+    """Add each row's multiple of a precision and factorize. Return the log determinant of the inverses."""
+    rank, total = len(precision), 0.0
+    for i in range(len(blocks)):
+        for a in range(rank):
+            for b in range(rank):
+                ridged[i, a, b] = blocks[i, a, b] + stiffness[i] * precision[a, b]
+    jitter(ridged, shift)
+    inverse_roots(ridged, shift, roots)
+    for i in range(len(blocks)):
+        for a in range(rank):
+            total += 2 * np.log(roots[i, a, a])
+    return total
+
+
+@loop
 def moments(rows: Array, spreads: Array, out: Array) -> None:
     """``spreads`` may be empty."""
     for i in range(len(rows)):

@@ -9,9 +9,15 @@ Array = np.ndarray
 
 @loop
 def totals(cells: Array, entries: Array, first: int, stop: int, out: Array) -> None:
-    for n in range(len(cells)):
-        for m in range(first, stop):
-            out[np.uintp(cells[n, m])] += entries[n]
+    """Sorted cells come in runs, whose sums in memory would each wait for the last."""
+    for m in range(first, stop if len(cells) else first):
+        row, total = cells[0, m], 0.0
+        for n in range(len(cells)):
+            if cells[n, m] != row:
+                out[np.uintp(row)] += total
+                row, total = cells[n, m], 0.0
+            total += entries[n]
+        out[np.uintp(row)] += total
 
 
 @loop

@@ -44,7 +44,7 @@ def _makers(count: int) -> tuple[Any, Any]:
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             address = _address(context, builder, signature, arguments, lanes)
-            return builder.load(address, align=8, typ=lanes.vector)
+            return builder.load(address, align=8)
 
         return lanes(array, types.intp), generate
 

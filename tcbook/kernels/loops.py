@@ -214,15 +214,16 @@ def kalman_filter(
     correlations: Array, values: Array, share: float, means: Array, variances: Array
 ) -> tuple[float, float]:
     """Track an autoregression of variance ``share`` under white noise that makes up the rest of 1."""
-    mean, variance, squares, log_determinant = 0.0, share, 0.0, 0.0
+    mean, variance, squares, log_determinant, product = 0.0, share, 0.0, 0.0, 1.0
     for n in range(len(values)):
         mean, variance = correlations[n] * mean, share + correlations[n] ** 2 * (variance - share)
         surprise, expected = values[n] - mean, variance + 1 - share
-        squares, log_determinant = squares + surprise**2 / expected, log_determinant + np.log(expected)
-        gain = variance / expected
+        squares, gain, product = squares + surprise**2 / expected, variance / expected, product * expected
+        if product < 1e-100:  # a logarithm for each value would take most of the time
+            log_determinant, product = log_determinant + np.log(product), 1.0
         mean, variance = mean + gain * surprise, variance * (1 - gain)
         means[n], variances[n] = mean, variance
-    return squares, log_determinant
+    return squares, log_determinant + np.log(product)
 
 
 @loop

@@ -96,6 +96,10 @@ class Layout:
         return np.array([group.size for group in self.groups])
 
     @cached_property
+    def _starts(self) -> Array:
+        return np.array([group.rows.start for group in self.groups])
+
+    @cached_property
     def sharing(self) -> Array:
         """The number of modes in each group."""
         return np.array([len(group.modes) for group in self.groups])
@@ -106,7 +110,11 @@ class Layout:
         return float(math.prod(math.comb(g.size + len(g.modes) - 1, len(g.modes)) for g in self.groups))
 
     def group(self, mode: int) -> Group:
-        return next(group for group in self.groups if mode in group.modes)
+        return self._by_mode[mode]
+
+    @cached_property
+    def _by_mode(self) -> dict[int, Group]:
+        return {mode: group for group in self.groups for mode in group.modes}
 
     def cells(self, positions: Array) -> Array:
         """Turn positions into row numbers, with -1 for a slice that has no observation."""
@@ -129,7 +137,7 @@ class Layout:
 
     def by_group(self, entries: Array) -> Array:
         """Add up the rows of each group."""
-        return np.add.reduceat(entries, [group.rows.start for group in self.groups])
+        return np.add.reduceat(entries, self._starts)
 
     def by_row(self, entries: Array) -> Array:
         """Repeat each group's entry for all its rows."""

@@ -124,6 +124,10 @@ class Problem:
         return self.weights * self.values
 
     @cached_property
+    def total_squares(self) -> float:
+        return float(self.weighted_values @ self.values)
+
+    @cached_property
     def log_weights(self) -> float:
         weights, offset = self.noise.weights, 0.0
         if self.censoring:

@@ -108,7 +108,7 @@ class Solution:
     @cached_property
     def loss(self) -> float:
         """The weighted sum of squared residuals."""
-        return float(np.einsum("n,n,n->", self.problem.weights, self.residuals, self.residuals))
+        return float((self.problem.weights * self.residuals) @ self.residuals)
 
     @cached_property
     def shortfall(self) -> float:

@@ -31,10 +31,8 @@ def sweep(start: Solution, variance: float) -> Solution:
     for group, mean, precision in zip(layout.groups, prior.mean, variance * prior.precision, strict=True):
         own, (blocks, pull) = rows[group.rows], start.regressions(moments, group)
         order = problem.order_along(group.modes[0])
-        ridged = blocks + (precision if order is None else order.stiffness[:, None, None] * precision)
-        jitter = kernels.jitter(ridged)
-        roots = kernels.inverse_roots(ridged, jitter)
-        inverse = kernels.squares(roots)
+        stiffness = np.ones(len(own)) if order is None else order.stiffness
+        ridged, jitter, inverse, log_determinant = kernels.with_prior(blocks, precision, stiffness)
         if order is not None:
             descent = pull - kernels.times_blocks(blocks, own) - order.coupling @ (own - mean) @ precision
             own += _linked_step(order, precision, blocks, inverse, descent)
@@ -45,9 +43,9 @@ def sweep(start: Solution, variance: float) -> Solution:
             else:
                 own += kernels.times_blocks(inverse, descent)
         if learned:
-            spreads[group.rows] = variance * inverse
-            first_order += float(np.vdot(blocks, spreads[group.rows]))
-            entropy += 2 * np.log(normal.diagonal(roots) * math.sqrt(2 * math.pi * math.e * variance)).sum()
+            np.multiply(variance, inverse, out=spreads[group.rows])
+            first_order += variance * float(np.vdot(blocks, inverse))
+            entropy += log_determinant + own.size * math.log(2 * math.pi * math.e * variance)
         moments[group.rows] = kernels.moments(own, spreads[group.rows])
     swept = start.moved(Model(rows, signs), spreads)
     if not learned:
@@ -55,11 +53,7 @@ def sweep(start: Solution, variance: float) -> Solution:
 
     if len(group.modes) > 1:
         blocks = start.regressions(moments, group)[0] / len(group.modes)
-    fitted = (
-        problem.weighted_values @ problem.values
-        - 2 * (problem.weighted_values @ swept.residuals)
-        + swept.loss
-    )
+    fitted = problem.total_squares - 2 * (problem.weighted_values @ swept.residuals) + swept.loss
     mean_square = np.vdot(blocks, kernels.unpacked(moments[group.rows, start.rank :], start.rank))
     # Two upper bounds on the cells' variance: one counts products of spreads twice, one allows for rounding.
     doubt = min(first_order, mean_square * (1 + 1e-13) - fitted)
