@@ -18,6 +18,7 @@ from tcbook.solve.solver import solve, warmed_up
 Array = np.ndarray
 MOST_AUTOMATIC_RANK = 30
 CHEAP_RANK = 8  # up to here, a search takes so little time that it can be repeated
+_CELLS_FOR_A_STEP = 400_000
 _FEW_CELLS = 6
 _WARY_RANK = 6  # below it, a real peak may just not have had its turn
 _MOST_MOVES = 40  # twice what the climb to the highest rank takes
@@ -30,7 +31,8 @@ class RankCurve(NamedTuple):
     ``training_error`` and ``validation_error`` are root mean squares in the data's units, of the residuals
     and of the leave-one-out residuals. ``evidence`` is what the last components gain in fit, over what the
     score charges for them; it is 0 if the prior shrank them to nothing. The search stops when that falls
-    below 1. From rank 4 it adds several components at a time, and where cells abound it starts on a sample.
+    below 1. From rank 4, or at once among a million cells, it adds several components at a time. Where
+    cells abound it starts on a sample.
 
     Examples
     --------
@@ -178,7 +180,9 @@ class Search:
     def _grow(self, best: Solution, limit: int) -> Solution:
         """Grow by half, or to the limit if that is given or near. At the limit, add one to exchange."""
         missing = limit - best.rank
-        count = missing if self._rank or missing < best.rank else best.rank // 2
+        # Among millions of cells a step takes seconds, so the first one is longer.
+        first = min(len(best.problem.values) // _CELLS_FOR_A_STEP, _WARY_RANK, missing) * (best.rank == 0)
+        count = missing if self._rank or missing < best.rank else max(best.rank // 2, first)
         larger = extend(best, max(count, 1), self._rng)
         self._note(max(larger.rank, best.rank + 1), larger, evidence(best, larger))
         return larger
