@@ -12,22 +12,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcbook import storage
-from tcbook.data.alignment import row_labels
-from tcbook.data.cells import unravel
 from tcbook.data.coefficients import read_coefficients
 from tcbook.data.covariates import read_covariates
 from tcbook.data.labels import Axes
 from tcbook.data.measurements import Measurements
 from tcbook.data.modes import FIRST
 from tcbook.data.new_slices import new_slices
-from tcbook.data.observations import MAX_CELLS, cell_count
+from tcbook.data.observations import MAX_CELLS
+from tcbook.data.queries import in_batches, locate
 from tcbook.diagnostics import Outliers, Projection, Residuals, Slices, residuals_of
 from tcbook.estimate import Estimate, Prediction, check_confidence_level
 from tcbook.infer import projection, regression
 from tcbook.infer.factors import FactorInference
 from tcbook.infer.inference import Inference, Numbers
 from tcbook.infer.slices import SliceScales
-from tcbook.kernels import batches
 from tcbook.predict import best
 from tcbook.predict.bounded import Bounded
 from tcbook.predict.predictor import Options, Plan, Predictor, make_plan, ordered_modes
@@ -149,27 +147,9 @@ class Completion:
             *(each.reshape(axes.shape) for each in numbers[:3]), bias=bias, axes=axes, minimum=minimum
         )
 
-    def _locate(self, index: Any) -> tuple[Array, Axes]:
-        positions = self.observations.positions(index)
-        axes = self._labels.for_cells(None if index is None else positions, row_labels(index))
-        return self.observations.canonical(positions) if self.observations.symmetric else positions, axes
-
     def _in_batches(self, index: Any, answer: Callable[[Array], Sequence[Any]]) -> tuple[list[Array], Axes]:
-        """Answer for a few cells at a time, so that the results are all that grows with their number."""
-        observations, results = self.observations, list[Array]()
-        listed, axes = (None, self._labels.for_cells(None)) if index is None else self._locate(index)
-        count = cell_count(observations.shape) if listed is None else len(listed)
-        for batch in batches(max(count, 1), max(_CELLS_AT_ONCE, self._fitted.solution.model.rows.size)):
-            if listed is None:
-                positions = unravel(np.arange(*batch.indices(count)), observations.shape)
-                positions = observations.canonical(positions) if observations.symmetric else positions
-            parts = [
-                part for part in answer(positions if listed is None else listed[batch]) if part is not None
-            ]
-            results = results or [np.empty(count) for _ in parts]
-            for result, part in zip(results, parts, strict=True):
-                result[batch] = part
-        return results, axes
+        size = max(_CELLS_AT_ONCE, self._fitted.solution.model.rows.size)  # each batch also reads all rows
+        return in_batches(self.observations, index, answer, size)
 
     def entries(self, index: Any = None) -> Estimate:
         """Estimate the noise-free cells.
@@ -198,9 +178,12 @@ class Completion:
     def factor(self, mode: Hashable) -> Estimate:
         """Estimate a mode's (size, rank) factor, with columns of length 1.
 
-        Each column is signed so that its positive entries have the larger sum of squares. The exception
-        is the first mode that is neither non-negative nor shares its factor an even number of times: its
-        columns take the sign that makes the weight positive. A slice with no observation has a NaN row.
+        Each column is signed so that its positive entries have the larger sum of squares. The exception is
+        the first mode that is free to take either sign: its columns make the weights positive. A slice with
+        no observation has a NaN row.
+
+        The factors of a matrix are its singular vectors, unless they are non-negative. Where two singular
+        values are close, their vectors can turn into each other, and the intervals allow for that.
 
         Examples
         --------
@@ -231,7 +214,8 @@ class Completion:
     def weights(self) -> Estimate:
         """Estimate the size of each component, largest first.
 
-        Weights are positive, unless every factor is shared by an even number of modes.
+        Weights are positive, unless every factor is shared by an even number of modes. For a matrix they
+        are the singular values, or if it is symmetric the eigenvalues.
 
         Examples
         --------
@@ -263,7 +247,7 @@ class Completion:
         >>> fit.linear(means).value.shape
         (12,)
         """
-        positions, cells = self._locate(index)
+        positions, cells = locate(self.observations, index)
         matrix, axes = read_coefficients(coefficients, cells)
         if self._has_better_cells:
             return self._estimate(best.sums(self._inference, self._predictor, matrix, positions), axes)
@@ -333,7 +317,7 @@ class Completion:
         >>> fit.impute().shape, fit.impute([[0, 0, 0], [3, 1, 4]]).shape
         ((12, 10, 8), (2,))
         """
-        positions, axes = self._locate(index)
+        positions, axes = locate(self.observations, index)
         filled = self.observations.means(None if index is None else positions)
         np.copyto(filled, self._predictor.values(positions), where=np.isnan(filled))
         if bounded := self._bounded(positions):
@@ -355,7 +339,7 @@ class Completion:
         """
         if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
             raise ValueError(f"count must be a positive integer, the number of data sets, not {count!r}.")
-        positions, axes = self._locate(index)
+        positions, axes = locate(self.observations, index)
         if int(count) * len(positions) > MAX_CELLS:
             raise ValueError(
                 f"{count:,} draws of {len(positions):,} cells exceed the limit of {MAX_CELLS:,} numbers. "
@@ -443,7 +427,7 @@ class Completion:
         >>> fit.noise_level([[0, 0, 0]]).round(1)
         array([0.1])
         """
-        positions, axes = self._locate(index)
+        positions, axes = locate(self.observations, index)
         return axes.wrap(self._single.spreads(positions, of_noise=True).reshape(axes.shape))
 
     def summary(self) -> Summary:

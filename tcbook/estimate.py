@@ -196,7 +196,8 @@ class Estimate:
 
         The label columns come first, then ``value``, ``standard_error``,
         ``degrees_of_freedom``, and the interval's ``low`` and ``high``. A mode
-        with one of those names gets a trailing underscore.
+        with one of those names gets a trailing underscore. If a pandas table listed the
+        cells, the result has its index.
 
         Examples
         --------

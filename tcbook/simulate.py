@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import joblib
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from threadpoolctl import ThreadpoolController
 
 from tcbook import kernels
@@ -20,6 +19,7 @@ from tcbook.data.modes import Groups, Position, Symmetric, default_names, symmet
 from tcbook.data.observations import Observations
 from tcbook.estimate import Estimate
 from tcbook.fitting import complete
+from tcbook.model.matching import match
 
 Array = np.ndarray
 Seed = int | np.random.Generator | None
@@ -142,7 +142,7 @@ def _values(factors: list[Array], index: Array) -> Array:
 
 
 def _singular_vectors(factors: list[Array]) -> list[Array]:
-    roots = [np.linalg.qr(np.nan_to_num(factor), mode="r") for factor in factors]
+    roots: list[Any] = [np.linalg.qr(np.nan_to_num(factor), mode="r") for factor in factors]
     left, _, right = np.linalg.svd(roots[0] @ roots[1].T)
     return [factors[0] @ roots[1].T @ right.T, factors[1] @ roots[0].T @ left]
 
@@ -191,11 +191,10 @@ class Truth(NamedTuple):
         if fit._fitted.solution.problem.can_turn:
             seen = _singular_vectors(seen)
         units = [true / np.sqrt(np.nansum(true**2, axis=0)) for true in seen]
-        cosines = [np.nan_to_num(own).T @ np.nan_to_num(true) for own, true in zip(found, units, strict=True)]
-        mine, theirs = linear_sum_assignment(-np.abs(np.prod(cosines, axis=0)))
+        mine, theirs = match(*([np.nan_to_num(factor) for factor in each] for each in (found, units)))
         aligned = [np.full(own.shape, np.nan) for own in found]
-        for result, true, cosine in zip(aligned, units, cosines, strict=True):
-            result[:, mine] = true[:, theirs] * np.sign(cosine[mine, theirs])
+        for result, own, true in zip(aligned, found, units, strict=True):
+            result[:, mine] = true[:, theirs] * np.sign(np.nansum(own[:, mine] * true[:, theirs], axis=0))
         return aligned
 
 

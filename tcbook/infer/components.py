@@ -4,6 +4,7 @@ import numpy as np
 
 from tcbook.model.cp import Model
 from tcbook.model.layout import Layout
+from tcbook.model.matching import match
 
 Array = np.ndarray
 REPLICATED = 0.9  # a congruence; two fits of one component reach it, and two components seldom do
@@ -22,9 +23,9 @@ def congruences(layout: Layout, first: Array, second: Array) -> Array:
 
 def match_components(layout: Layout, model: Model, other: Model) -> tuple[Array, Array]:
     """Pair the most similar components of two models, none used twice."""
-    from scipy.optimize import linear_sum_assignment
-
-    return linear_sum_assignment(-congruences(layout, model.rows, other.rows))
+    ours, theirs = (layout.unit_columns(each.rows) for each in (model, other))
+    modes = [layout.group(mode).rows for mode in range(layout.order)]
+    return match([ours[rows] for rows in modes], [theirs[rows] for rows in modes])
 
 
 def lined_up(layout: Layout, model: Model, other: Model) -> Array:

@@ -62,7 +62,7 @@ def _cells(array: Array) -> Array:
 def _read_only(array: Array) -> Array:
     # Numba compiles apart for writable and read-only arrays; with one kind it compiles once.
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import linear_sum_assignment
 
+from tcbook.model.matching import match
 from tcbook.paper.symmetric import as_factors
 
 
@@ -51,5 +51,5 @@ def align(factors: ArrayLike, reference: ArrayLike) -> Alignment:
     if factors.shape != reference.shape:
         raise ValueError(f"Cannot align factors of shape {factors.shape} with {reference.shape}.")
     # Norms do not depend on the order, so the closest order has the largest inner products.
-    _, order = linear_sum_assignment(reference.T @ factors, maximize=True)
+    _, order = match([reference], [factors], signed=True)
     return Alignment(order, factors[:, order] - reference)

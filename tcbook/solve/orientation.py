@@ -1,11 +1,12 @@
 """The factors of a matrix can turn against each other without changing a cell. The SVD picks one turn."""
 
+from typing import Any
+
 import numpy as np
 
 from tcbook.model.cp import Model
 from tcbook.solve.solution import Solution
 
-Array = np.ndarray
 
 
 def oriented(solution: Solution, *, in_noise_units: bool = False) -> Solution:
@@ -15,7 +16,7 @@ def oriented(solution: Solution, *, in_noise_units: bool = False) -> Solution:
         return solution
     layout = problem.layout
     scales = (layout.counts > 0) / np.sqrt(problem.noise.levels if in_noise_units else 1)
-    roots = [np.linalg.qr((scales[:, None] * rows)[group.rows], mode="r") for group in layout.groups]
+    roots: list[Any] = [np.linalg.qr((scales[:, None] * rows)[group.rows], mode="r") for group in layout.groups]
     core = roots[0] * signs @ roots[-1].T
     if len(roots) == 1:
         values, vectors = np.linalg.eigh(core)
