@@ -1,6 +1,7 @@
 """The covariance against a dense transcription of its formula, with finite differences for every gradient."""
 
 import itertools
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,10 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 import tcbook
+from tcbook import kernels
 from tcbook.infer.covariance import Covariance
 from tcbook.infer.inverses import ExactInverse
+from tcbook.infer.mixing import Mixing, spans
 from tcbook.infer.structured import StructuredInverse
 from tcbook.simulate import Design
 
@@ -124,6 +127,17 @@ def test_a_prior_and_weights_give_the_sandwich_of_the_book(tmp_path, multiple, l
     )
 
 
+def test_asking_for_every_cell_takes_little_more_memory_than_the_answer():
+    fit = tcbook.complete(Design((120, 110, 100), 2, 0.02).draw(0).observations, 2)
+    fit.entries([[0, 0, 0]])
+    tracemalloc.start()
+    cells, peak = fit.entries(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * cells.value.size
+    index = np.random.default_rng(0).integers((120, 110, 100), size=(50_000, 3))
+    assert_allclose(fit.entries(index).standard_error, cells.standard_error[*index.T])
+
+
 def test_a_slice_that_the_fit_passes_through_has_the_noise_of_the_others():
     """Two cells fix a row of rank 2 and leave no residual, so neither is surer than a measurement."""
     data = Design((24, 20, 16), 2, 1.0).draw(0).observations.values.reshape(24, 20, 16).copy()
@@ -149,6 +163,17 @@ def structured_cases(seed):
     half = replace(even, sampling_rate=0.16).draw(rng).observations
     sides = (2 * half.index >= half.shape).sum(axis=1)
     yield "weak links", thinned(half, (sides % 3 == 0) | (rng.random(len(half)) < 0.002))
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_matrix_among_the_moves_is_that_of_the_jacobian(design):
+    solution = tcbook.complete(design.draw(0).observations, 2)._fitted.solution
+    mixing, (rows, signs) = Mixing(solution, spans(solution)[0]), solution.model
+    cells, weights = solution.problem.cells, np.random.default_rng(0).random(len(solution.residuals))
+    jacobian = derivative(lambda rows: rows[cells].prod(axis=1) @ signs, rows)
+    changes = jacobian @ mixing.directions(np.eye(mixing.size)).reshape(rows.size, -1)
+    within = block_diag(*mixing.within_rows(kernels.row_blocks(rows, cells, weights, signs)))
+    assert_allclose(within + mixing.between_rows(weights), changes.T * weights @ changes, atol=1e-6)
 
 
 def structured_over_exact(observations, rank=3):

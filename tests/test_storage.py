@@ -56,8 +56,18 @@ def pooled_fit():
     )
 
 
+def matrix_fit():
+    """Months of a climate calendar by sites, whose loadings alone are non-negative."""
+    values = Design((24, 10), 2, 1.0, factors="sparse").draw(0).observations.values.reshape(24, 10)
+    months = xr.date_range("2001", periods=24, freq="MS", calendar="360_day", use_cftime=True)
+    values = hide(values - values.mean(axis=0), 0.2, np.random.default_rng(0))[0]
+    return tcbook.complete(
+        xr.DataArray(values, {"month": months, "site": list("abcdefghij")}), 2, nonnegative="site"
+    )
+
+
 def answers(fit):
-    estimates = [fit.entries(), fit.weights(), *map(fit.factor, range(3))]
+    estimates = [fit.entries(), fit.weights(), *map(fit.factor, range(fit.observations.order))]
     ends = [end for estimate in estimates for end in estimate.confidence_interval()]
     return [*(estimate.value for estimate in estimates), *ends, *fit.prediction_interval(), fit.impute()]
 
@@ -71,6 +81,7 @@ def answers(fit):
             Design((9, 8, 7), 2, 0.8, factors="sparse").draw().observations, 2, nonnegative=True
         ),
         lambda: tcbook.complete(Design((9, 8, 7), 2, 0.8).draw().observations, 2, ridge=0),
+        matrix_fit,
         averaged_fit,
         noisy_fit,
         weighted_fit,
@@ -132,6 +143,24 @@ def test_a_saved_pooled_fit_opens_with_its_values():
     assert_allclose(fit.impute(), saved["impute"], rtol=1e-9)
     assert_allclose(fit.entries().value, saved["entries"], rtol=1e-9)
     assert "positive" in fit.summary().facts["predictions"]
+
+
+def test_a_saved_matrix_opens_with_its_values_and_bounds():
+    fit, saved = tcbook.load(FIXTURES / "format-5.npz"), np.load(FIXTURES / "format-5-answers.npz")
+    assert_allclose(fit.impute(), saved["impute"], rtol=1e-9)
+    assert_allclose(fit.factor("site").value, saved["factor"], rtol=1e-9)
+    assert fit.factor("site").confidence_interval().low.min() == 0
+    assert fit.factor("month").confidence_interval().low.min() < 0
+    assert str(fit.impute().indexes["month"][1]) == "2001-02-01 00:00:00"
+
+
+def test_arrow_labels_and_bounds_of_format_4_open():
+    fit = tcbook.load(FIXTURES / "format-4-arrow.npz")
+    assert [list(map(str, index)) for index in fit.observations.labels.indexes[:2]] == [
+        ["a", "b", "c"],
+        ["0.25", "1.50"],
+    ]
+    assert fit.summary().facts["ridge"].endswith("with non-negative factors")
 
 
 @pytest.mark.parametrize("key", ["member_0", "average_levels", "order_1"])
