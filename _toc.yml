@@ -24,6 +24,7 @@ parts:
       - file: book/data/prediction
       - file: book/data/filling
       - file: book/data/factors
+      - file: book/data/matrices
       - file: book/data/serology
   - caption: Reference
     chapters:
