@@ -8,7 +8,6 @@ from tcbook.model.cp import Model
 from tcbook.solve.solution import Solution
 
 
-
 def oriented(solution: Solution, *, in_noise_units: bool = False) -> Solution:
     """Return a matrix's fit with orthogonal columns, strongest first, and any other fit as it is."""
     problem, (rows, signs) = solution.problem, solution.model
@@ -16,7 +15,9 @@ def oriented(solution: Solution, *, in_noise_units: bool = False) -> Solution:
         return solution
     layout = problem.layout
     scales = (layout.counts > 0) / np.sqrt(problem.noise.levels if in_noise_units else 1)
-    roots: list[Any] = [np.linalg.qr((scales[:, None] * rows)[group.rows], mode="r") for group in layout.groups]
+    roots: list[Any] = [
+        np.linalg.qr((scales[:, None] * rows)[group.rows], mode="r") for group in layout.groups
+    ]
     core = roots[0] * signs @ roots[-1].T
     if len(roots) == 1:
         values, vectors = np.linalg.eigh(core)
