@@ -1,5 +1,7 @@
 """The kernels against finite differences of a plain NumPy product."""
 
+import itertools
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,6 +47,20 @@ def test_kernels_match_a_dense_jacobian(order, rank, size, seed):
     same(within, np.diag(jacobian @ block_diag(*blocks) @ jacobian.T))
     between = kernels.coupling_forms(rows, cells, kernels.as_block_grid(normal, rank), signs)
     same(within + between, np.diag(jacobian @ normal @ jacobian.T))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(order=st.integers(2, 5), rank=st.integers(1, 9), digits=st.integers(0, 20), seed=st.integers(0, 999))
+def test_products_of_errors_keep_their_digits_beside_large_values(order, rank, digits, seed):
+    rng = np.random.default_rng(seed)
+    squares, variances = rng.uniform(size=(6, rank)), rng.uniform(size=(6, rank)) / 10.0**digits
+    cells = rng.integers(6, size=(10, order))
+    expected = sum(
+        np.where(np.array(errs)[:, None], variances[cells], squares[cells]).prod(axis=1).sum(axis=1)
+        for errs in itertools.product([False, True], repeat=order)
+        if sum(errs) > 1
+    )
+    assert_allclose(kernels.product_variances(squares, variances, cells), expected, rtol=1e-12)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

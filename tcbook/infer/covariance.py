@@ -9,7 +9,6 @@ from tcbook import kernels
 from tcbook.infer.correlated import correlated_errors
 from tcbook.infer.inverses import ExactInverse, prefers_exact
 from tcbook.infer.structured import StructuredInverse
-from tcbook.model.cp import Model
 from tcbook.model.layout import crossing
 from tcbook.solve import normal_equations as normal
 from tcbook.solve.solution import Solution
@@ -74,7 +73,8 @@ class Covariance:
             layout.counts,
         )
         prior = layout.by_row(layout.by_group(model.rows**2) / layout.sizes[:, None])
-        self._row_variances = np.minimum(solution.variance * normal.diagonal(solution.inverse_blocks), prior)
+        variances = np.minimum(solution.variance * normal.diagonal(solution.inverse_blocks), prior)
+        self._squares, self._row_variances = kernels.padded(model.rows**2), kernels.padded(variances)
         self._inverse, self._parts, self._noisiness = inverse, parts, (1 / self._degrees).mean(axis=1)
 
     @cached_property
@@ -85,25 +85,13 @@ class Covariance:
         model, ones = self._solution.model, np.ones(cells.shape[1])
         variance, shares = self._form.at_cells(model, cells)
         degrees = _satterthwaite(shares @ ones, (shares**2 * self._noisiness.take(cells)) @ ones)
-        products = self._second_order(cells)
+        # Products of two rows' errors are all the error that a cell near zero has.
+        products = kernels.product_variances(self._squares, self._row_variances, cells)
         variance = np.maximum(variance, 0) + products
         # Where products matter, the gradient is itself uncertain, and with it the variance.
         degrees = np.maximum(1 / (1 / degrees + products / (2 * variance + 1e-300)), 1)
         variance[self.undetermined(cells)] = np.inf
         return Spread(variance, degrees)
-
-    def _second_order(self, cells: Array) -> Array:
-        """Return the variance of products of two rows' errors, which is all that a cell near zero has.
-
-        It is the second difference, in the rows' variances, of the mean square of each component.
-        """
-        return np.maximum(self._second_difference.at(cells), 0)
-
-    @cached_property
-    def _second_difference(self) -> Model:
-        squares = self._solution.model.rows**2
-        steps = np.hstack([squares + share * self._row_variances for share in (0, 0.5, 1)])
-        return Model(kernels.padded(steps), kernels.padded(np.repeat([2.0, -4.0, 2.0], squares.shape[1])))
 
     def undetermined(self, cells: Array) -> Array:
         """Mark the cells that could change while no observed cell does, or that lie between parts."""

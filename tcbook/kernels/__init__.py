@@ -83,6 +83,12 @@ def evaluate(rows: Array, cells: Array, signs: Array | None = None) -> Array:
     return out
 
 
+def product_variances(squares: Array, variances: Array, cells: Array) -> Array:
+    """Return what products of errors add to each cell's variance, for independent entries of the rows."""
+    loops.product_variances(padded(squares), padded(variances), _cells(cells), out := np.empty(len(cells)))
+    return out
+
+
 def push_forward(rows: Array, cells: Array, direction: Array, signs: Array | None = None) -> Array:
     """Return J·direction, for one direction (rows, rank) or for k of them (rows, rank, k)."""
     if direction.ndim == 2:

@@ -116,6 +116,25 @@ def evaluate(rows: Array, signs: Array, cells: Array, out: Array) -> None:
 
 
 @loop
+def product_variances(squares: Array, variances: Array, cells: Array, out: Array) -> None:
+    width = squares.shape[1]
+    for n in range(len(cells)):
+        found = spread(0.0)
+        for c in range(0, width, LANES):
+            # The terms with so many variances, kept apart: a difference of sums would lose the small ones.
+            none, one, several = spread(1.0), spread(0.0), spread(0.0)
+            for m in range(cells.shape[1]):
+                square, variance = (
+                    load(squares, cells[n, m] * width + c),
+                    load(variances, cells[n, m] * width + c),
+                )
+                several = several * (square + variance) + one * variance
+                one, none = one * square + none * variance, none * square
+            found = found + several
+        out[n] = total(found)
+
+
+@loop
 def pull_back(rows: Array, signs: Array, cells: Array, coefficients: Array, out: Array) -> None:
     partials = np.empty((cells.shape[1], rows.shape[1]))
     for n in range(len(cells)):
