@@ -195,3 +195,11 @@ def structured_over_exact(observations, rank=3):
 def test_structured_standard_errors_are_within_five_percent_of_exact(observations):
     for ratios in structured_over_exact(observations):
         assert np.quantile(np.abs(ratios - 1), 0.99) < 0.05
+
+
+@pytest.mark.parametrize("shape", [(8000, 50, 20), (8000, 60), (30, 4000, 6, 5)])
+def test_a_long_mode_is_no_weak_link(shape):
+    design = Design(shape, 3, 50 * max(shape) / np.prod(shape))
+    inverse = StructuredInverse(tcbook.complete(design.draw(0).observations, 3)._fitted.solution)
+    assert inverse.is_reliable
+    assert inverse.form().left.shape[1] == 0

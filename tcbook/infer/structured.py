@@ -98,7 +98,7 @@ class StructuredInverse:
 
     def _probed(self, core: Array, most: int) -> tuple[bool, Array]:
         """Gather loose directions. Say if ``most`` products found all, and give each group's inflation."""
-        solution, layout, rng = self._solution, self._solution.problem.layout, np.random.default_rng(0)
+        solution, rng = self._solution, np.random.default_rng(0)
         added, solve = self._blocks - solution.blocks, self._solver(self._inverse_blocks, core)
         known, duals, products, apart = self._loose, self._loose, 0, block_diag(*self._apart)
         while True:
@@ -111,21 +111,28 @@ class StructuredInverse:
             values, vectors, their_duals, shares = _lanczos(
                 lambda each: self._product(each, added), solve, probe
             )
-            # Weak couplings spread the values by Marchenko and Pastur's law.
-            square = np.average((values - 1) ** 2, weights=shares**2 + 1e-300)
+            plain = probe * kernels.times_blocks(self._inverse_blocks, probe)
+            # Weak couplings spread the values by Marchenko and Pastur's law. Its edge is set by each factor
+            # alike: most directions of a long one are coupled to nothing.
+            coupled = shares * (1 - values)
+            square = self._by_group((vectors @ coupled) * (their_duals @ coupled), plain).mean()
             loose = values < max(max(1 - np.sqrt(2 * square), 0) ** 2 * _CLEAR, 0.02)
             if not loose.any() or (products := products + len(values)) > most:
                 break
             known, duals = np.hstack([known, vectors[:, loose]]), np.hstack([duals, their_duals[:, loose]])
             self._loose = np.hstack([self._loose, vectors[:, loose] * np.sqrt(1 / values[loose] - 1)])
         # Of 1 / λ = 1 + (1 − λ) + (1 − λ)² / λ, the middle term is zero on average, and only adds noise.
-        rest = (vectors @ (shares * (1 - values) ** 2 / values)).reshape(probe.shape)
+        rest = vectors @ (shares * (1 - values) ** 2 / values)
+        return not loose.any(), 1 + self._by_group(probe.ravel() * rest, plain)
+
+    def _by_group(self, gained: Array, plain: Array) -> Array:
+        """Return the ratio of the two sums over each group's parameters."""
+        layout = self._solution.problem.layout
         gained, plain = (
-            layout.by_group(probe * each).sum(axis=1)
-            for each in (rest, kernels.times_blocks(self._inverse_blocks, probe))
+            layout.by_group(each.reshape(layout.size, -1)).sum(axis=1) for each in (gained, plain)
         )
         overall = gained.sum() / (plain.sum() + 1)
-        return not loose.any(), 1 + np.maximum(gained + _SHRINKAGE * overall, 0) / (plain + _SHRINKAGE)
+        return np.maximum(gained + _SHRINKAGE * overall, 0) / (plain + _SHRINKAGE)
 
     def unridged_solver(self, shift: Array) -> Operator:
         blocks = _shifted(self._solution.blocks, shift)
