@@ -65,7 +65,7 @@ def traffic(options):
             "hidden": f"{share:.0%}, {kind}",
             "one fit": f"{rms(model_cells(fit)[hidden] - data[hidden]):.2f}",
             "`impute`": f"{rms(filled[hidden] - data[hidden]):.2f}",
-            "best published": f"{published:.2f}",
+            "transdim": f"{published:.2f}",
             "fit": f"{fitted - start:.1f} s",
             "in all": f"{seconds:.1f} s",
         }

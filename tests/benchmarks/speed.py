@@ -67,26 +67,30 @@ def _race(library, make, arguments, runs, limit, seed):
     return results, _peak_gigabytes()
 
 
-def _race_row(name, make, arguments, runs, limit, seed):
-    row, times = {"problem": name}, {}
+def _race_rows(name, make, arguments, runs, limit, seed):
+    times, figures = {}, {"time": {}, "successes": {}, "memory": {}}
     for library in peers.RUNNERS:
         results, memory = _in_a_new_process(_race, library, make, arguments, runs, limit, seed)
         wins = [seconds for seconds, reached in results if reached]
         times[library] = np.median(wins) if wins else math.inf
-        row[library] = f"{times[library]:.3g} s, " * bool(wins) + f"{len(wins)} of {runs}, {memory:.2f} GB"
+        figures["time"][library] = f"{times[library]:.3g} s" * bool(wins)
+        figures["successes"][library] = f"{len(wins)} of {runs}"
+        figures["memory"][library] = f"{memory:.2f} GB"
     ours, best = times.pop("tcbook"), min(times.values())
-    return row | {
-        "lead": f"{best / ours:.3g}×"
-        if best < math.inf
-        else f"over {limit / ours:.0f}×"
-        if limit
-        else "alone"
-    }
+    unopposed = f"over {limit / ours:.0f}×" if limit else "alone"
+    lead = f"{best / ours:.3g}×" if best < math.inf else unopposed
+    for figure, row in figures.items():
+        yield {
+            "problem": name * (figure == "time"),
+            "figure": figure,
+            **row,
+            "lead": lead * (figure == "time"),
+        }
 
 
 def race(options):
-    yield _race_row("A", _simulated, [A], 9, 5, options.seed)
-    yield _race_row("B", _simulated, [B], 3, 30, options.seed)
+    yield from _race_rows("A", _simulated, [A], 9, 5, options.seed)
+    yield from _race_rows("B", _simulated, [B], 3, 30, options.seed)
 
 
 def race_to_the_end(options):
@@ -103,7 +107,7 @@ def race_on_real_data(options, limit=3):
     ]:
         if name in sets:
             title = f"{name}, rank {rank}, {1 - share:.0%} observed"
-            yield _race_row(title, _real, [sets[name], rank, share], 5, limit, options.seed)
+            yield from _race_rows(title, _real, [sets[name], rank, share], 5, limit, options.seed)
 
 
 def calls(options):
