@@ -1,7 +1,5 @@
 """The result of a fit, and the questions that it answers."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property

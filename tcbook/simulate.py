@@ -1,12 +1,10 @@
 """Random problems with a known truth, and studies of how often intervals cover it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import joblib
 import numpy as np
@@ -23,7 +21,6 @@ from tcbook.model.matching import match
 
 Array = np.ndarray
 Seed = int | np.random.Generator | None
-Result = TypeVar("Result")
 _MOST_CHECKED_CELLS = 50_000
 _MOST_DRAWN_CELLS = 2 * 10**8
 
@@ -234,7 +231,7 @@ def covers(
     return (low <= truth) & (truth <= high) & np.isfinite(high)
 
 
-def repeat(
+def repeat[Result](
     trial: Callable[[np.random.Generator], Result], trials: int, *, rng: Seed = 0, n_jobs: int | None = -1
 ) -> list[Result]:
     """Call ``trial`` with independent generators, spread over joblib's workers.
@@ -256,7 +253,9 @@ def repeat(
     )
 
 
-def _on_one_thread(trial: Callable[[np.random.Generator], Result], rng: np.random.Generator) -> Result:
+def _on_one_thread[Result](
+    trial: Callable[[np.random.Generator], Result], rng: np.random.Generator
+) -> Result:
     # BLAS rounds differently on different numbers of threads.
     with _thread_pools().limit(limits=1):
         return trial(rng)

@@ -1,7 +1,5 @@
 """Put observed cells into one order, and merge their mirror images."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

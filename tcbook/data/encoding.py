@@ -4,8 +4,6 @@ Each value becomes JSON's own null, boolean, number or string, or else a list th
 starts with the name of its kind. Arrays stay outside the JSON, under their own keys.
 """
 
-from __future__ import annotations
-
 import datetime
 import json
 from collections.abc import Callable, Mapping
@@ -218,7 +216,7 @@ def _put_together_pandas(kind: str, parts: list[Any]) -> Any:
         case "Index":
             try:
                 return pd.Index(parts[0], dtype=parts[1], tupleize_cols=False)
-            except (TypeError, NotImplementedError):  # pandas cannot read the names of some of Arrow's types
+            except TypeError, NotImplementedError:  # pandas cannot read the names of some of Arrow's types
                 return pd.Index(parts[0].tolist(), tupleize_cols=False)
     raise ValueError(
         f"The saved labels hold an unknown kind of value, {kind!r}. Upgrade tcbook to read them."

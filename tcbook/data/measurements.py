@@ -1,7 +1,5 @@
 """Observations with what is known of how they were measured: limits, standard deviations and wild values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A tensor's modes: their number and lengths, how users name them, and which share a factor."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from numbers import Integral
 from typing import Any

@@ -1,7 +1,5 @@
 """New slices of a mode, lined up with the data that was fitted."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any

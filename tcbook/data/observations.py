@@ -1,7 +1,5 @@
 """The observed cells of a tensor, with its symmetry and labels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal

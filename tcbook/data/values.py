@@ -184,6 +184,6 @@ def _from_objects(array: NDArray, where: Callable[[int], str]) -> NDArray:
 def _reads_as_number(entry: Any) -> bool:
     try:
         float(entry)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True

@@ -192,7 +192,7 @@ class Covariance:
 
     def _is_divided(self) -> bool:
         """Say whether so much lies outside the largest part that the columns' lengths are unknown."""
-        return self._parts is not None and np.bincount(self._parts).max() < 0.98 * len(self._parts)
+        return self._parts is not None and int(np.bincount(self._parts).max()) < 0.98 * len(self._parts)
 
     def _firm(self, flat: Array) -> Array:
         """Leave out the thin rows, whose prior variance covers their part in the columns' lengths."""

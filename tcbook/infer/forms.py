@@ -1,7 +1,5 @@
 """A symmetric matrix over all parameters, stored as row blocks plus a part of low rank."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

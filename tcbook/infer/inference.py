@@ -55,7 +55,7 @@ class Inference:
         return blends(self.solution, self.supported)
 
     @cached_property
-    def _freer(self) -> "Inference | None":
+    def _freer(self) -> Inference | None:
         freer = self.rivals.freer
         return Inference(freer.fitted, freer, self._parts) if freer else None
 
@@ -67,7 +67,7 @@ class Inference:
         return self._allowing_for_bias(lambda each, centre: each._sums(coefficients, positions, centre), best)
 
     def _allowing_for_bias(
-        self, answer: Callable[["Inference", Array | None], Numbers], best: Array | None
+        self, answer: Callable[[Inference, Array | None], Numbers], best: Array | None
     ) -> Numbers:
         """A fit that is held back errs by its gap to the freer one, plus that one's error."""
         own = answer(self, best)

@@ -40,7 +40,7 @@ class Mixing:
     def __init__(self, solution: Solution, bases: list[Array]) -> None:
         self._solution, self._bases = solution, bases
         ends = solution.rank * np.cumsum([0] + [basis.shape[1] for basis in bases])
-        self._spans, self.size = list(map(slice, ends, ends[1:])), int(ends[-1])
+        self._spans, self.size = list(map(slice, ends[:-1], ends[1:], strict=True)), int(ends[-1])
 
     def coordinates(self, directions: Array) -> Array:
         """Return Bᵀ times (rows, rank, k) directions."""
@@ -61,7 +61,8 @@ class Mixing:
 
     def of_gradients(self, gradients: sparse.csr_array) -> Array:
         """Return sparse gradients times B."""
-        moves = sparse.kron(sparse.block_diag(self._bases), sparse.eye_array(self._solution.rank), "csr")
+        bases = sparse.block_diag([sparse.coo_array(basis) for basis in self._bases])
+        moves = sparse.kron(bases, sparse.eye_array(self._solution.rank), "csr")
         return (gradients @ moves).toarray()
 
     def within_rows(self, blocks: Array) -> list[Array]:

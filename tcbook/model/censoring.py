@@ -1,7 +1,5 @@
 """Cells that are known only to lie past a limit, and the Gaussian measurements that stand in for them."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Noise that is alike along the fibres of one mode: an autoregression plus white noise."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The CP model: a sum of components, each a product of one entry from each of a cell's rows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Noise whose variance grows with the mean, as that of counts, yes-or-no data and relative errors does."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """All factors as one stack of rows, with no row for an empty slice."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The noise: a level for each slice, times a function of the mean, and correlated along a mode."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property, reduce
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A mode along which neighbours, or slices one period apart, are alike."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What is believed of a factor's rows before their own cells are seen: that they come from one Gaussian."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The data in the engine's terms: stacked rows, unit scale, no empty slices and one value for each cell."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

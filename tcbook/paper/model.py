@@ -81,7 +81,7 @@ class Model:
         beta: float = 0.0,
         noise: str = "gaussian",
         rng: Seed = 0,
-    ) -> "Model":
+    ) -> Model:
         """Draw a model whose factors have independent standard normal entries (section 3.4).
 
         Examples

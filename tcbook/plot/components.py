@@ -1,7 +1,5 @@
 """Plots of factors, and of how many components can be read."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The marks that `tcbook.plot` is drawn with: labels stay text, and what is unbounded stays visible."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from numbers import Integral

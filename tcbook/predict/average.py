@@ -1,7 +1,5 @@
 """An average of fits and plainer guesses, with the shares that do best on held-out holes of each shape."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

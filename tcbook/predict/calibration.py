@@ -27,7 +27,8 @@ class Calibration:
         if problem.replicates is not None:
             self.measured += problem.replicates.one_of(held.cells)
         self.errors = self.measured - np.maximum(past.values, floor)
-        self._shapes, self._slopes = np.unique(past.shapes), None
+        self._shapes = np.unique(past.shapes)
+        self._slopes: Array | None = None
         if len(self.errors):
             self._regress(np.abs(self.errors) / np.sqrt(past.variance) + 1e-100)
         self._multiples: dict[tuple[int, float], float] = {}

@@ -32,7 +32,7 @@ class Guesses(NamedTuple):
     depths: Array
     doubt: Array
 
-    def where(self, chosen: Array) -> "Guesses":
+    def where(self, chosen: Array) -> Guesses:
         return Guesses(*(array[chosen] for array in self))
 
     def blended(self, shares: Array) -> Array:

@@ -1,7 +1,5 @@
 """What a single fit and an average both say about cells: new ones, and those that were held out."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -45,7 +45,7 @@ def cautions(measurements: Measurements) -> Iterator[str]:
             else f"{len(wild):,} wild values were set aside as outliers, such as {first}."
         ) + ' outliers() has the list, and noise="constant" keeps every value.'
         if counts.max() >= max(3, len(wild) / 4):
-            yield _code(values[counts.argmax()], counts.max())
+            yield _code(values[counts.argmax()], int(counts.max()))
     kept = measurements.kept
     values, counts = np.unique_counts(observations.values[kept][measurements.sides[kept] == 0])
     if len(values) > 2 * _NEIGHBOURS:

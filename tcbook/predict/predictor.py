@@ -1,7 +1,5 @@
 """The best guess at any cell, in the user's terms: one fit where that is enough, and an average elsewhere."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

@@ -27,7 +27,7 @@ class SingleFit:
         self.fitted, self._solution, self.rank = fitted, fitted.solution, fitted.solution.rank
         self._model, self.rivals = fitted.solution.model, rivals
 
-    def centred_on(self, model: Model) -> "SingleFit":
+    def centred_on(self, model: Model) -> SingleFit:
         """Predict from a better model, and keep this fit's errors as a bound on its own."""
         other = copy.copy(self)
         other._model = model

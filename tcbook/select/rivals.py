@@ -92,7 +92,7 @@ class Rivals:
         return bool(solution.loss - self._unbound.loss > (2 * held + _AS_GOOD) * self._unbound.variance)
 
     @cached_property
-    def freer(self) -> "Rivals | None":
+    def freer(self) -> Rivals | None:
         """Those of the fit that neither a given rank nor the bound at zero holds back, if either does."""
         with progress.showing("Fitting a rival", self.shown):
             solution, problem = self._unbound, self._solution.problem

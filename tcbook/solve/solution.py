@@ -1,7 +1,5 @@
 """A model in a problem, and what follows from the two."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
