@@ -36,18 +36,18 @@ class RankComparison:
 
     Attributes
     ----------
-    rank
+    rank : ndarray
         The ranks.
-    held_out_error
+    held_out_error : ndarray
         The root mean square error of the factors on cells that were hidden, in the pattern of the data's
         holes.
-    core_consistency
+    core_consistency : ndarray
         1 if the components do not interact, and near 0 or below if they do. NaN if the cells are too few to
         say.
-    congruence
+    congruence : ndarray
         The cosine between two halves' fits of the component that they agree on least; a median of three
         splits.
-    split
+    split : name or None
         The name of the mode whose slices were split, or None if the cells were.
 
     Examples
@@ -71,10 +71,16 @@ class RankComparison:
     def to_frame(self) -> pd.DataFrame:
         """Return a pandas table with a row for each rank.
 
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are the four arrays.
+
         Examples
         --------
-        >>> list(tcbook.compare_ranks(fit.observations, [2]).to_frame())
-        ['rank', 'held_out_error', 'core_consistency', 'congruence']
+        >>> tcbook.compare_ranks(fit.observations, [2]).to_frame().round(1)
+           rank  held_out_error  core_consistency  congruence
+        0     2             0.1               1.0         1.0
         """
         import pandas as pd
 
@@ -99,6 +105,11 @@ def compare_ranks(
         None, or if the mode is symmetric or has under ten slices, the cells are dealt instead.
     **options
         Passed to `complete`.
+
+    Returns
+    -------
+    RankComparison
+        The three measures of each rank, and the rank that they suggest.
 
     Examples
     --------

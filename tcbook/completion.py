@@ -156,11 +156,22 @@ class Completion:
         best estimate, as in `impute`, and its gap to that model is added to the standard error. A cell
         that the data do not determine has an infinite standard error, and in an empty slice is NaN.
 
+        Parameters
+        ----------
+        index : array_like, tuple of arrays or table, optional
+            The cells, as positions or as a table of labels; by default all.
+
+        Returns
+        -------
+        Estimate
+            A value and a standard error for each cell, in the tensor's shape if all were asked for.
+
         Examples
         --------
-        >>> low, high = fit.entries([[0, 0, 0], [3, 1, 4]]).confidence_interval()
-        >>> low.shape, fit.entries().value.shape
-        ((2,), (12, 10, 8))
+        >>> fit.entries([[0, 0, 0], [3, 1, 4]]).to_frame().drop(columns="degrees_of_freedom").round(2)
+           mode_0  mode_1  mode_2  value  standard_error   low  high
+        0       0       0       0   0.03            0.01  0.01  0.04
+        1       3       1       4  -0.58            0.03 -0.65 -0.51
         """
 
         def answer(positions: Array) -> Numbers:
@@ -183,10 +194,26 @@ class Completion:
         The factors of a matrix are its singular vectors, unless they are non-negative. Where two singular
         values are close, their vectors can turn into each other, and the intervals allow for that.
 
+        Parameters
+        ----------
+        mode : int or name
+            The mode.
+
+        Returns
+        -------
+        Estimate
+            Of shape (size, rank), with the strongest component first.
+
         Examples
         --------
-        >>> np.linalg.norm(fit.factor(1).value, axis=0).round(6)
-        array([1., 1.])
+        >>> fit.factor(2).value[:3].round(2)
+        array([[ 0.09, -0.1 ],
+               [ 0.49,  0.66],
+               [ 0.61,  0.44]])
+        >>> fit.factor(2).standard_error[:3].round(3)
+        array([[0.005, 0.009],
+               [0.004, 0.006],
+               [0.006, 0.008]])
         """
         number = self.observations.mode_number(mode)
         covariance, degrees = self._factors.row_spread(number)
@@ -200,10 +227,21 @@ class Completion:
 
         An entry that the data do not determine has infinity on the diagonal.
 
+        Parameters
+        ----------
+        mode : int or name
+            The mode.
+
+        Returns
+        -------
+        ndarray or DataArray
+            Of shape (size, rank, rank).
+
         Examples
         --------
-        >>> fit.row_covariance(0).shape
-        (12, 2, 2)
+        >>> (1e6 * fit.row_covariance(2)[0]).round()
+        array([[21., -7.],
+               [-7., 77.]])
         """
         number = self.observations.mode_number(mode)
         axes = self._labels.for_row_covariance(number, self.rank)
@@ -215,11 +253,15 @@ class Completion:
         Weights are positive, unless every factor is shared by an even number of modes. For a matrix they
         are the singular values, or if it is symmetric the eigenvalues.
 
+        Returns
+        -------
+        Estimate
+            Of shape (rank,).
+
         Examples
         --------
-        >>> first, second = fit.weights().value
-        >>> bool(first > second > 0)
-        True
+        >>> fit.weights().value.round(1), fit.weights().standard_error.round(2)
+        (array([26.7, 18.9]), array([0.17, 0.17]))
         """
         minimum = 0 if self._fitted.solution.problem.nonnegative else -np.inf
         return self._estimate(self._factors.weights(), self._labels.for_components(self.rank), minimum)
@@ -239,11 +281,16 @@ class Completion:
         index : optional
             The cells. Mirror images count as often as they are listed.
 
+        Returns
+        -------
+        Estimate
+            One sum, or one for each entry of the leading axis.
+
         Examples
         --------
-        >>> means = np.eye(12)[:, :, None, None] * np.ones((10, 8)) / 80
-        >>> fit.linear(means).value.shape
-        (12,)
+        >>> mean = fit.linear(np.ones((12, 10, 8)) / 960)
+        >>> print(f"{mean.value:.3f} ± {mean.standard_error:.3f}")
+        0.025 ± 0.001
         """
         positions, cells = locate(self.observations, index)
         matrix, axes = read_coefficients(coefficients, cells)
@@ -265,12 +312,17 @@ class Completion:
         mode : int or name, optional
             The mode of the subjects; by default the first.
 
+        Returns
+        -------
+        Estimate
+            Of shape (k, rank): a coefficient for each covariate and component.
+
         Examples
         --------
         >>> treated = np.arange(12) % 2
-        >>> low, high = fit.regress(np.column_stack([np.ones(12), treated])).confidence_interval()
-        >>> low.shape, ((low[1] < 0) & (0 < high[1])).tolist()
-        ((2, 2), [True, True])
+        >>> effects = fit.regress(np.column_stack([np.ones(12), treated]))
+        >>> effects.value[1].round(2), effects.standard_error[1].round(2)
+        (array([-0.19,  0.12]), array([0.16, 0.18]))
         """
         number = self.observations.mode_number(mode)
         matrix, axes = read_covariates(covariates, self._labels, number, self.rank)
@@ -283,11 +335,23 @@ class Completion:
         fails for values that are missing because of their size, as under a detection limit. If no
         measurement is negative, neither is any prediction or bound.
 
+        Parameters
+        ----------
+        index : array_like, tuple of arrays or table, optional
+            The cells, as positions or as a table of labels; by default all.
+        confidence_level : float, optional
+            The share of new measurements that the intervals should hold.
+
+        Returns
+        -------
+        Prediction
+            It unpacks as ``low, high``.
+
         Examples
         --------
-        >>> low, high = fit.prediction_interval()
-        >>> print(f"{np.mean(high - low):.1f}")
-        0.4
+        >>> low, high = fit.prediction_interval([[0, 0, 0], [3, 1, 4]])
+        >>> low.round(1), high.round(1)
+        (array([-0.1, -0.8]), array([ 0.2, -0.4]))
         """
         level, predictor = check_confidence_level(confidence_level), self._predictor
 
@@ -310,10 +374,20 @@ class Completion:
         returned, as by `entries`. Wild cells keep their measurements. A censored value is replaced by its
         expected value past the limit.
 
+        Parameters
+        ----------
+        index : array_like, tuple of arrays or table, optional
+            The cells, as positions or as a table of labels; by default all.
+
+        Returns
+        -------
+        ndarray, DataArray or Series
+            The measurement where there is one, and otherwise the best guess.
+
         Examples
         --------
-        >>> fit.impute().shape, fit.impute([[0, 0, 0], [3, 1, 4]]).shape
-        ((12, 10, 8), (2,))
+        >>> fit.impute([[0, 0, 0], [3, 1, 4]]).round(2)
+        array([-0.14, -0.58])
         """
         positions, axes = locate(self.observations, index)
         filled = self.observations.means(None if index is None else positions)
@@ -328,6 +402,20 @@ class Completion:
         The holes of one draw err together as held-out cells do. So the spread over the draws of a total, a
         peak or any other result is an honest interval for it. A cell that the data do not determine is NaN.
         Censored values are drawn too, past their limits.
+
+        Parameters
+        ----------
+        count : int
+            The number of data sets.
+        index : array_like, tuple of arrays or table, optional
+            The cells, as positions or as a table of labels; by default all.
+        rng : int or numpy.random.Generator, optional
+            The seed of the draws.
+
+        Returns
+        -------
+        ndarray or DataArray
+            Of shape (count, m) for an ``index``, and otherwise ``count`` followed by the tensor's shape.
 
         Examples
         --------
@@ -361,6 +449,20 @@ class Completion:
         fit's kind of noise, and its limits unless ``censored`` gives others. The standard errors count both
         its noise and the error of the fitted factors. The result also says how well each slice fits.
 
+        Parameters
+        ----------
+        new_data : array_like, DataArray, Series or Observations
+            The new slices, with as many modes as the fitted tensor.
+        mode : int or name, optional
+            The mode that they extend; by default the first.
+        censored : (low, high), optional
+            As for `complete`.
+
+        Returns
+        -------
+        Projection
+            Of shape (new slices, rank).
+
         Examples
         --------
         >>> new = truth.entries()[:3] + np.random.default_rng(0).normal(0, 0.1, (3, 10, 8))
@@ -383,6 +485,11 @@ class Completion:
     def outliers(self) -> Outliers:
         """Return the measurements that were set aside as wild. ``noise="constant"`` sets none aside.
 
+        Returns
+        -------
+        Outliers
+            Their positions and values, the farthest from the fit first.
+
         Examples
         --------
         >>> data = truth.entries() + np.random.default_rng(0).normal(0, 0.1, (12, 10, 8))
@@ -395,6 +502,16 @@ class Completion:
     def slices(self, mode: Hashable) -> Slices:
         """Return the count, the misfit and the leverage of each slice of a mode, to find odd samples.
 
+        Parameters
+        ----------
+        mode : int or name
+            The mode.
+
+        Returns
+        -------
+        Slices
+            Three arrays with an entry for each slice.
+
         Examples
         --------
         >>> fit.slices(2).misfit.round(1)
@@ -406,11 +523,15 @@ class Completion:
     def residuals(self) -> Residuals:
         """Return the fitted values and the residuals of the observed cells.
 
+        Returns
+        -------
+        Residuals
+            Four arrays with an entry for each measurement.
+
         Examples
         --------
-        >>> found = fit.residuals()
-        >>> np.allclose(found.fitted + found.raw, fit.observations.values)
-        True
+        >>> fit.residuals().raw[:4].round(2)
+        array([-0.17, -0.1 ,  0.12, -0.02])
         """
         return residuals_of(self._measurements, self._single)
 
@@ -419,6 +540,16 @@ class Completion:
 
         It is a product of one level for each slice and a function of the value, and is learned whether or not
         the fit is weighted. Known standard deviations come back with their common factor.
+
+        Parameters
+        ----------
+        index : array_like, tuple of arrays or table, optional
+            The cells, as positions or as a table of labels; by default all.
+
+        Returns
+        -------
+        ndarray or DataArray
+            In the units of the data.
 
         Examples
         --------
@@ -429,22 +560,36 @@ class Completion:
         return axes.wrap(self._single.spreads(positions, of_noise=True).reshape(axes.shape))
 
     def summary(self) -> Summary:
-        """Describe the fit, and say in plain words what limits trust in it.
+        r"""Describe the fit, and say in plain words what limits trust in it.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as a table in a notebook.
 
         Examples
         --------
-        >>> print(str(fit.summary()).splitlines()[0])
+        >>> print(*str(fit.summary()).splitlines()[:4], sep="\n")
         Completion of a 12 × 10 × 8 tensor
+          observed                  448 values for 960 cells
+          rank                      2, chosen from the data
+          converged                 yes
         """
         return self._summary
 
     def to_tensorly(self) -> Any:
         """Return the weights and factors as a TensorLy ``CPTensor`` in its backend, without their errors.
 
+        Returns
+        -------
+        tensorly.cp_tensor.CPTensor
+            It unpacks as ``weights, factors``.
+
         Examples
         --------
-        >>> fit.to_tensorly().shape
-        (12, 10, 8)
+        >>> weights, factors = fit.to_tensorly()
+        >>> weights.round(1), [factor.shape for factor in factors]
+        (array([26.7, 18.9]), [(12, 2), (10, 2), (8, 2)])
         """
         import tensorly
 
@@ -457,6 +602,11 @@ class Completion:
         """Write the fit to one file, which `load` reads. The file contains the observed data.
 
         It also keeps the average of fits, which is computed now if it has not been yet.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write; no suffix is added. A file that is there is replaced, unless it is read-only.
 
         Examples
         --------

@@ -28,8 +28,9 @@ class Residuals(NamedTuple):
 
     Examples
     --------
-    >>> Residuals._fields
-    ('fitted', 'raw', 'left_out', 'standardized')
+    >>> found = fit.residuals()
+    >>> print(f"fitted {found.fitted[0]:.2f}, raw {found.raw[0]:.2f}, left out {found.left_out[0]:.2f}")
+    fitted 0.03, raw -0.17, left out -0.17
     """
 
     fitted: Array
@@ -53,19 +54,22 @@ class Outliers:
 
     Attributes
     ----------
-    index
+    index : ndarray
         Their (m, order) positions.
-    value
+    value : ndarray
         What was measured.
-    fitted
+    fitted : ndarray
         What the fit to the other cells has there.
-    standardized
+    standardized : ndarray
         The difference, over its predicted standard deviation.
 
     Examples
     --------
-    >>> len(fit.outliers())
-    0
+    >>> data = truth.entries() + np.random.default_rng(0).normal(0, 0.1, (12, 10, 8))
+    >>> data[3, 1, 4] = -999
+    >>> found = tcbook.complete(data).outliers()
+    >>> found.value, found.fitted.round(1)
+    (array([-999.]), array([-0.6]))
     """
 
     index: Any
@@ -90,10 +94,18 @@ class Outliers:
     def to_frame(self) -> pd.DataFrame:
         """Return a pandas table: the label columns, then ``value``, ``fitted`` and ``standardized``.
 
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each wild measurement.
+
         Examples
         --------
-        >>> list(fit.outliers().to_frame())
-        ['mode_0', 'mode_1', 'mode_2', 'value', 'fitted', 'standardized']
+        >>> data = truth.entries() + np.random.default_rng(0).normal(0, 0.1, (12, 10, 8))
+        >>> data[3, 1, 4] = -999
+        >>> tcbook.complete(data).outliers().to_frame().drop(columns="standardized").round(1)
+           mode_0  mode_1  mode_2  value  fitted
+        0       3       1       4 -999.0    -0.6
         """
         return self._axes.table(value=self.value, fitted=self.fitted, standardized=self.standardized)
 
@@ -104,12 +116,12 @@ class Slices:
 
     Attributes
     ----------
-    count
+    count : ndarray
         The cells that were fitted, without the wild ones.
-    misfit
+    misfit : ndarray
         The root mean square of its residuals, over that of the median slice. Each residual is first divided
         by the noise levels of the *other* modes, so that their units do not matter.
-    leverage
+    leverage : ndarray
         The diagonal of the factor's hat matrix. It adds up to the rank, and is near 1 for a slice that has a
         component to itself.
 
@@ -131,6 +143,11 @@ class Slices:
 
     def to_frame(self) -> pd.DataFrame:
         """Return a pandas table: the mode's labels, then ``count``, ``misfit`` and ``leverage``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each slice.
 
         Examples
         --------

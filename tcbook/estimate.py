@@ -60,6 +60,11 @@ class Prediction(Interval):
     def to_frame(self) -> pd.DataFrame:
         """Return a long pandas table: the label columns, then ``value``, ``low`` and ``high``.
 
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each cell.
+
         Examples
         --------
         >>> fit.prediction_interval([[3, 1, 4]]).to_frame().round(1)
@@ -182,6 +187,11 @@ class Estimate:
             Widen the intervals so that all hold at once with at least that
             chance, by Bonferroni's rule over those that are finite.
 
+        Returns
+        -------
+        Interval
+            It unpacks as ``low, high``.
+
         Examples
         --------
         >>> estimate = Estimate(np.zeros(3), np.ones(3))
@@ -198,6 +208,16 @@ class Estimate:
         ``degrees_of_freedom``, and the interval's ``low`` and ``high``. A mode
         with one of those names gets a trailing underscore. If a pandas table listed the
         cells, the result has its index.
+
+        Parameters
+        ----------
+        confidence_level, simultaneous : optional
+            As for `confidence_interval`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each value.
 
         Examples
         --------

@@ -75,16 +75,22 @@ def complete(
     progress : bool, optional
         Show a progress bar. By default it appears after a few seconds, in a terminal or notebook.
 
+    Returns
+    -------
+    Completion
+        The fit, which answers for cells, factors and sums.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
-    >>> truth = np.einsum("ir,jr,kr->ijk", *rng.normal(size=(3, 20, 2)))
-    >>> data = truth + 0.1 * rng.normal(size=truth.shape)
+    >>> exact = np.einsum("ir,jr,kr->ijk", *rng.normal(size=(3, 20, 2)))
+    >>> data = exact + 0.1 * rng.normal(size=exact.shape)
     >>> data[rng.random(data.shape) < 0.8] = np.nan
-    >>> fit = tcbook.complete(data)
-    >>> low, high = fit.entries().confidence_interval()
-    >>> fit.rank, bool(np.mean((low < truth) & (truth < high)) > 0.9)
-    (2, True)
+    >>> print(found := tcbook.complete(data))
+    Completion(shape=(20, 20, 20), rank=2, converged=True)
+    >>> low, high = found.entries().confidence_interval()
+    >>> print(f"{np.mean((low < exact) & (exact < high)):.0%} covered, at width {np.mean(high - low):.2f}")
+    94% covered, at width 0.10
     """
     _check_options(rank, ridge, noise)
     observations = as_observations(data, symmetric)
@@ -122,6 +128,16 @@ def complete(
 
 def load(path: str | os.PathLike[str]) -> Completion:
     """Read a fit that `Completion.save` wrote, in this release or an earlier one. No code in it is run.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    Completion
+        The fit, with the values and labels that it had.
 
     Examples
     --------

@@ -53,8 +53,8 @@ class Design:
 
     Examples
     --------
-    >>> Design((40, 30, 20), rank=3, sampling_rate=0.25).draw(rng=0).observations.shape
-    (40, 30, 20)
+    >>> Design((40, 30, 20), rank=3, sampling_rate=0.25).draw(rng=0).observations
+    Observations(6,053 values, shape=(40, 30, 20))
     """
 
     shape: tuple[int, ...]
@@ -114,10 +114,22 @@ class Design:
     def draw(self, rng: Seed = 0) -> Truth:
         """Draw factors, observed cells and noise.
 
+        Parameters
+        ----------
+        rng : int or numpy.random.Generator, optional
+            The seed.
+
+        Returns
+        -------
+        Truth
+            The observations, and the factors behind them.
+
         Examples
         --------
-        >>> [factor.shape for factor in Design((5, 4, 3), 2, 0.5).draw(rng=1).factors]
-        [(5, 2), (4, 2), (3, 2)]
+        >>> Design((3, 4, 5), 2, 0.5).draw(rng=1).factors[0].round(2)
+        array([[ 0.35,  0.82],
+               [ 0.33, -1.3 ],
+               [ 0.91,  0.45]])
         """
         rng = np.random.default_rng(rng)
         factors, index = self._for_each_mode(partial(self._factor, rng)), self._sample(rng)
@@ -149,9 +161,8 @@ class Truth(NamedTuple):
 
     Examples
     --------
-    >>> truth = Design((5, 4, 3), 2, 0.5, noise=0).draw()
-    >>> np.allclose(truth.entries(truth.observations.index), truth.observations.values)
-    True
+    >>> truth.observations.values[:3].round(2), truth.entries(truth.observations.index[:3]).round(2)
+    (array([-0.14, -0.06,  0.24]), array([0.03, 0.06, 0.1 ]))
     """
 
     observations: Observations
@@ -160,10 +171,20 @@ class Truth(NamedTuple):
     def entries(self, index: Any = None) -> Array:
         """Return the noise-free cells; by default all, in the tensor's shape.
 
+        Parameters
+        ----------
+        index : array_like, tuple of arrays or table, optional
+            The cells, as positions or as a table of labels; by default all.
+
+        Returns
+        -------
+        ndarray
+            An entry for each cell.
+
         Examples
         --------
-        >>> Design((5, 4, 3), 2, 0.5).draw().entries([[0, 0, 0], [4, 3, 2]]).shape
-        (2,)
+        >>> truth.entries([[0, 0, 0], [3, 1, 4]]).round(2)
+        array([ 0.03, -0.57])
         """
         values = _values(self.factors, self.observations.positions(index))
         return values.reshape(self.observations.shape) if index is None else values
@@ -173,12 +194,20 @@ class Truth(NamedTuple):
 
         Those of a matrix are its singular vectors, unless the fit is non-negative.
 
+        Parameters
+        ----------
+        fit : Completion
+            A fit to these observations.
+
+        Returns
+        -------
+        list of ndarray
+            For each mode, an array shaped like ``fit.factor(mode).value``.
+
         Examples
         --------
-        >>> truth = Design((12, 10, 8), 2, 0.5).draw()
-        >>> fit = complete(truth.observations)
-        >>> np.allclose(truth.unit_factors(fit)[0], fit.factor(0).value, atol=0.05)
-        True
+        >>> truth.unit_factors(fit)[2][0].round(3), fit.factor(2).value[0].round(3)
+        (array([ 0.089, -0.107]), array([ 0.088, -0.104]))
         """
         found = [np.asarray(fit.factor(Position(mode)).value) for mode in range(len(self.factors))]
         seen = [
@@ -203,8 +232,8 @@ class Study(NamedTuple):
 
     Examples
     --------
-    >>> Study._fields[:4]
-    ('entry_coverage', 'entry_width', 'entry_infinite', 'factor_coverage')
+    >>> coverage(Design((20, 15, 10), 2, 0.3), trials=3, n_jobs=1).factor_coverage.round(2)
+    array([0.94, 1.  , 0.91])
     """
 
     entry_coverage: Array
@@ -222,6 +251,20 @@ def covers(
 ) -> Array:
     """Mark where a finite interval holds the truth.
 
+    Parameters
+    ----------
+    estimate : Estimate
+        The values and their errors.
+    truth : array_like
+        The true values, which broadcast against them.
+    confidence_level, simultaneous : optional
+        As for `Estimate.confidence_interval`.
+
+    Returns
+    -------
+    ndarray of bool
+        Shaped like the estimate.
+
     Examples
     --------
     >>> covers(Estimate([0.0, 0.0, 0.0], [1.0, 1.0, np.inf]), [1.0, 3.0, 0.0])
@@ -238,10 +281,26 @@ def repeat[Result](
 
     The numbers are the same for any ``n_jobs`` and any joblib backend, Dask's included.
 
+    Parameters
+    ----------
+    trial : callable
+        It takes a generator, and returns one result.
+    trials : int
+        The number of calls.
+    rng : int or numpy.random.Generator, optional
+        The seed from which the generators are spawned.
+    n_jobs : int, optional
+        The number of workers; by default one for each core.
+
+    Returns
+    -------
+    list
+        The results, in order.
+
     Examples
     --------
-    >>> len(repeat(lambda rng: rng.normal(), 3, n_jobs=1))
-    3
+    >>> repeat(lambda rng: int(rng.integers(100)), 3, n_jobs=1)
+    [80, 66, 65]
     """
     if trials < 1:
         raise ValueError(f"trials must be at least 1, not {trials}.")
@@ -278,11 +337,29 @@ def coverage(
     ``options`` go to `tcbook.complete`; the rank is the design's unless they give one. Every cell is
     checked, or 50,000 at random in a larger tensor. ``error`` is their root mean square error.
 
+    Parameters
+    ----------
+    design : Design
+        The recipe.
+    trials : int, optional
+        The number of problems.
+    confidence_level : float, optional
+        The level of the intervals.
+    rng, n_jobs : optional
+        As for `repeat`.
+    **options
+        Passed to `tcbook.complete`.
+
+    Returns
+    -------
+    Study
+        Arrays with an entry for each trial.
+
     Examples
     --------
     >>> study = coverage(Design((20, 15, 10), 2, 0.3), trials=10, n_jobs=1)
-    >>> bool(0.92 < study.entry_coverage.mean() < 0.98)
-    True
+    >>> print(f"{study.entry_coverage.mean():.0%} covered, at width {study.entry_width.mean():.2f}")
+    95% covered, at width 0.12
     """
     trial = partial(_trial, design, confidence_level, {"rank": design.rank, "progress": False} | options)
     return Study(*map(np.array, zip(*repeat(trial, trials, rng=rng, n_jobs=n_jobs), strict=True)))

@@ -79,6 +79,18 @@ class Observations:
     ) -> Observations:
         """Take positions and values, with the shape and labels of other data.
 
+        Parameters
+        ----------
+        index, values, symmetric
+            As for `Observations`.
+        labels
+            The ``labels`` of other `Observations`.
+
+        Returns
+        -------
+        Observations
+            The listed cells.
+
         Examples
         --------
         >>> whole = Observations.from_array(np.ones((2, 2, 2)))
@@ -99,6 +111,18 @@ class Observations:
 
         Arrays of Dask, pyttb and pydata's ``sparse`` (with ``fill_value=nan``) are read too. Attributes such
         as ``_FillValue`` and ``scale_factor`` are decoded.
+
+        Parameters
+        ----------
+        array : array_like or DataArray
+            A matrix, or a tensor of any order.
+        symmetric, mode_names : optional
+            As for `Observations`. A DataArray names its own modes.
+
+        Returns
+        -------
+        Observations
+            The cells that hold a number.
 
         Examples
         --------
@@ -134,6 +158,11 @@ class Observations:
         symmetric : bool or tuple, optional
             As for `Observations`.
 
+        Returns
+        -------
+        Observations
+            The rows that hold a value, with the labels of each mode.
+
         Examples
         --------
         >>> import pandas as pd
@@ -159,6 +188,18 @@ class Observations:
 
         It may be one of SciPy, of pydata's ``sparse`` or of pyttb.
         Stored zeros are data. A cell stored twice gives replicates, not their sum.
+
+        Parameters
+        ----------
+        array : sparse array
+            A matrix, or a tensor of any order.
+        symmetric, mode_names : optional
+            As for `Observations`.
+
+        Returns
+        -------
+        Observations
+            The stored cells.
 
         Examples
         --------
@@ -207,6 +248,16 @@ class Observations:
     def mode_number(self, mode: Hashable) -> int:
         """Return the position of a mode given by position or by name.
 
+        Parameters
+        ----------
+        mode : int or name
+            The mode.
+
+        Returns
+        -------
+        int
+            Counted from 0.
+
         Examples
         --------
         >>> Observations.from_array(np.ones((2, 2, 2)), mode_names=["x", "y", "z"]).mode_number("z")
@@ -220,6 +271,16 @@ class Observations:
         `index` is an integer array of shape (m, order), a tuple of arrays as
         `np.nonzero` gives, one cell, or a table or MultiIndex of labels. None
         means every cell in C order, for tensors of up to 100 million cells.
+
+        Parameters
+        ----------
+        index : array_like, tuple of arrays, table or None
+            The cells.
+
+        Returns
+        -------
+        ndarray
+            Of shape (m, order).
 
         Examples
         --------
@@ -237,6 +298,16 @@ class Observations:
     def canonical(self, positions: NDArray) -> NDArray[np.int32]:
         """Return the mirror image under which each cell is stored.
 
+        Parameters
+        ----------
+        positions : ndarray
+            As `positions` returns them.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape, ascending within symmetric modes.
+
         Examples
         --------
         >>> observed = Observations.from_array(np.ones((3, 3, 3)), symmetric=True)
@@ -247,6 +318,16 @@ class Observations:
 
     def means(self, positions: NDArray | None = None) -> NDArray[np.float64]:
         """Return the mean measurement of each cell, or NaN. None means every cell, in C order.
+
+        Parameters
+        ----------
+        positions : ndarray, optional
+            As `positions` returns them.
+
+        Returns
+        -------
+        ndarray
+            An entry for each cell.
 
         Examples
         --------

@@ -10,7 +10,7 @@ from tcbook.paper.symmetric import as_factors
 
 @dataclass(frozen=True)
 class Alignment:
-    """Factors put in the order of a reference: the permutation of (16).
+    """Factors put in the order of a reference: the permutation of (P16).
 
     Parameters
     ----------
@@ -31,7 +31,7 @@ class Alignment:
 
 
 def align(factors: ArrayLike, reference: ArrayLike) -> Alignment:
-    """Find the order of columns that brings `factors` closest to `reference`, by (16).
+    """Find the order of columns that brings `factors` closest to `reference`, by (P16).
 
     Parameters
     ----------
@@ -40,6 +40,7 @@ def align(factors: ArrayLike, reference: ArrayLike) -> Alignment:
     Returns
     -------
     Alignment
+        The order, and the error that it leaves.
 
     Examples
     --------

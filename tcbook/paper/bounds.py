@@ -1,4 +1,4 @@
-"""Lower bounds under Gaussian noise of one variance: appendix G and Theorems 5 to 7.
+"""Lower bounds under Gaussian noise of one variance: appendix G and Theorems P5 to P7.
 
 The parameters are ordered as in the paper: the first factor's d entries, then the second's, and so on.
 """
@@ -18,7 +18,7 @@ MAX_PARAMETERS = 5000
 
 
 def fisher_information(model: Model, index: ArrayLike | None = None) -> NDArray:
-    """Compute the Fisher information (160) of some observed cells, or its mean (161) over samples.
+    """Compute the Fisher information (P160) of some observed cells, or its mean (P161) over samples.
 
     Parameters
     ----------
@@ -35,9 +35,9 @@ def fisher_information(model: Model, index: ArrayLike | None = None) -> NDArray:
     Examples
     --------
     >>> from tcbook import paper
-    >>> model = paper.Model.random(20, 2)
-    >>> paper.fisher_information(model, model.sample().index).shape
-    (40, 40)
+    >>> paper.fisher_information(paper.Model([[1.0], [2.0]]), [[0, 0, 1]]).round()
+    array([[4800., 1200.],
+           [1200.,  300.]])
     """
     cells = model.cells if index is None else as_cells(index, model.size)
     weight = (model.sampling_rate if index is None else 1) / _common_variance(model)
@@ -57,8 +57,9 @@ class CramerRaoBound:
     Examples
     --------
     >>> from tcbook import paper
-    >>> paper.cramer_rao_bound(paper.Model.random(20, 2)).covariance.shape
-    (40, 40)
+    >>> (1e6 * paper.cramer_rao_bound(paper.Model.random(20, 2)).covariance[:2, :2]).round()
+    array([[349.,  -1.],
+           [ -1., 313.]])
     """
 
     model: Model
@@ -67,22 +68,37 @@ class CramerRaoBound:
     def factor_variance(self) -> NDArray:
         """Bound the variance of each factor entry, (d, r). Its column sums bound the factors' risks.
 
+        Returns
+        -------
+        ndarray
+            Of shape (d, r).
+
         Examples
         --------
         >>> from tcbook import paper
-        >>> paper.cramer_rao_bound(paper.Model.random(20, 2)).factor_variance().shape
-        (20, 2)
+        >>> paper.cramer_rao_bound(paper.Model.random(20, 2)).factor_variance().sum(axis=0).round(4)
+        array([0.0064, 0.0143])
         """
         return np.diag(self.covariance).reshape(self.model.rank, self.model.size).T.copy()
 
     def entry_variance(self, index: ArrayLike) -> NDArray:
-        """Bound the variance of the entries at an (m, 3) index, through their gradients (157).
+        """Bound the variance of the entries at an (m, 3) index, through their gradients (P157).
+
+        Parameters
+        ----------
+        index : array_like, (m, 3)
+            The cells.
+
+        Returns
+        -------
+        ndarray
+            Of shape (m,).
 
         Examples
         --------
         >>> from tcbook import paper
-        >>> paper.cramer_rao_bound(paper.Model.random(20, 2)).entry_variance([[0, 1, 2]]).shape
-        (1,)
+        >>> paper.cramer_rao_bound(paper.Model.random(20, 2)).entry_variance([[3, 4, 6]]).round(4)
+        array([0.0038])
         """
         factors, (size, rank) = self.model.factors, self.model.factors.shape
         rows = as_cells(index, size).T
@@ -97,18 +113,23 @@ class CramerRaoBound:
     def tensor_risk(self) -> float:
         """Bound the expected squared error summed over all d**3 entries.
 
+        Returns
+        -------
+        float
+            In the squared units of the data.
+
         Examples
         --------
         >>> from tcbook import paper
-        >>> paper.cramer_rao_bound(paper.Model.random(20, 2)).tensor_risk() > 0
-        True
+        >>> print(f"{paper.cramer_rao_bound(paper.Model.random(20, 2)).tensor_risk():.1f}")
+        7.9
         """
         cells = self.model.cells
         return float(np.sum(self.covariance * _normal_matrix(self.model, cells, multiplicity(cells))))
 
 
 def cramer_rao_bound(model: Model, index: ArrayLike | None = None) -> CramerRaoBound:
-    """Invert the Fisher information (160) or (161), which gives the exact Cramér-Rao bound.
+    """Invert the Fisher information (P160) or (P161), which gives the exact Cramér-Rao bound.
 
     Parameters
     ----------
@@ -118,14 +139,14 @@ def cramer_rao_bound(model: Model, index: ArrayLike | None = None) -> CramerRaoB
     Returns
     -------
     CramerRaoBound
+        The bound, for the factor and for any entry.
 
     Examples
     --------
     >>> from tcbook import paper
     >>> model = paper.Model.random(20, 2)
-    >>> sampled = paper.cramer_rao_bound(model, model.sample().index)
-    >>> sampled.tensor_risk() > paper.cramer_rao_bound(model, model.cells).tensor_risk()
-    True
+    >>> print(f"{paper.cramer_rao_bound(model, model.sample().index).tensor_risk():.1f}")
+    8.8
     """
     eigenvalues, vectors = linalg.eigh(fisher_information(model, index))
     if eigenvalues[0] <= 1e-12 * eigenvalues[-1]:
@@ -134,7 +155,7 @@ def cramer_rao_bound(model: Model, index: ArrayLike | None = None) -> CramerRaoB
 
 
 def asymptotic_bound(model: Model) -> CramerRaoBound:
-    """Compute the closed form (169) that the Cramér-Rao bound approaches as d grows.
+    """Compute the closed form (P169) that the Cramér-Rao bound approaches as d grows.
 
     Parameters
     ----------
@@ -144,6 +165,7 @@ def asymptotic_bound(model: Model) -> CramerRaoBound:
     Returns
     -------
     CramerRaoBound
+        The bound, for the factor and for any entry.
 
     Examples
     --------
@@ -162,7 +184,7 @@ def asymptotic_bound(model: Model) -> CramerRaoBound:
 
 
 def factor_risk(model: Model) -> NDArray:
-    """Compute each factor's squared error by the closed form of (30a) and (31), at sigma = `model.sigma`.
+    """Compute each factor's squared error by the closed form of (P30a) and (P31), at sigma = `model.sigma`.
 
     Parameters
     ----------
@@ -171,7 +193,7 @@ def factor_risk(model: Model) -> NDArray:
     Returns
     -------
     ndarray, (r,)
-        ``2 sigma**2 d / (p norm**4)``. Divided by d, it is the bound of Theorem 5 for one entry.
+        ``2 sigma**2 d / (p norm**4)``. Divided by d, it is the bound of Theorem P5 for one entry.
 
     Examples
     --------
@@ -183,7 +205,7 @@ def factor_risk(model: Model) -> NDArray:
 
 
 def tensor_risk(model: Model) -> float:
-    """Compute the tensor's squared error by the closed form of (30b) and (31), at sigma = `model.sigma`.
+    """Compute the tensor's squared error by the closed form of (P30b) and (P31), at sigma = `model.sigma`.
 
     Parameters
     ----------
@@ -218,7 +240,7 @@ def _check_size(model: Model) -> None:
 
 
 def _normal_matrix(model: Model, cells: NDArray, weights: NDArray) -> NDArray:
-    """Sum the weighted outer products of the gradients (159), in the paper's order of parameters."""
+    """Sum the weighted outer products of the gradients (P159), in the paper's order of parameters."""
     _check_size(model)
     order = np.arange(model.factors.size).reshape(model.factors.shape).T.ravel()
     return kernels.normal_columns(model.factors, cells, weights)[np.ix_(order, order)]

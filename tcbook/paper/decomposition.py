@@ -15,7 +15,7 @@ from tcbook.paper.symmetric import as_cells, as_factors, as_symmetric, contract,
 
 @dataclass(frozen=True)
 class Decomposition:
-    """The terms of (38), (39) and (67). Each is a (d, r) matrix.
+    """The terms of (P38), (P39) and (P67). Each is a (d, r) matrix.
 
     ``error = x + w1 + w2 + w3 + w4``, and ``x = z + w0``.
 
@@ -24,30 +24,29 @@ class Decomposition:
     truth : ndarray
         The true factors.
     error : ndarray
-        The estimate, aligned by (16), less the truth.
+        The estimate, aligned by (P16), less the truth.
     x : ndarray
-        The leading term of (38), linear in the noise.
+        The leading term of (P38), linear in the noise.
     z : ndarray
-        The version (67) of `x` whose rows have exactly the covariance (20).
+        The version (P67) of `x` whose rows have exactly the covariance (P20).
     w0 : ndarray
         ``x - z``, which comes from the cells with a repeated index.
     w1 : ndarray
-        (39a): the error in the other rows, passed on through the lifted factors.
+        (P39a): the error in the other rows, passed on through the Khatri-Rao product.
     w2 : ndarray
-        (39b): the noise times the error in the lifted factors.
+        (P39b): the noise times the error in the Khatri-Rao product.
     w3 : ndarray
-        (39c): the gap between the observed cells and all cells.
+        (P39c): the gap between the observed cells and all cells.
     w4 : ndarray
-        (39d): the gradient that descent has left.
+        (P39d): the gradient that descent has left.
 
     Examples
     --------
-    >>> import numpy as np
     >>> from tcbook import paper
     >>> model = paper.Model.random(30, 2)
     >>> parts = paper.decompose(model, model.sample(), model.factors + 0.01)
-    >>> np.allclose(parts.x + parts.w1 + parts.w2 + parts.w3 + parts.w4, 0.01)
-    True
+    >>> (parts.x + parts.w1 + parts.w2 + parts.w3 + parts.w4)[0].round(6)
+    array([0.01, 0.01])
     """
 
     truth: NDArray
@@ -62,11 +61,11 @@ class Decomposition:
 
     @property
     def w(self) -> NDArray:
-        """The whole remainder (42), so that ``error = z + w``."""
+        """The whole remainder (P42), so that ``error = z + w``."""
         return self.w0 + self.w1 + self.w2 + self.w3 + self.w4
 
     def entries(self, index: ArrayLike) -> tuple[NDArray, NDArray]:
-        """Split the error of some entries into Y of (44), linear in `z`, and the rest R of (45).
+        """Split the error of some entries into Y of (P44), linear in `z`, and the rest R of (P45).
 
         Parameters
         ----------
@@ -79,10 +78,11 @@ class Decomposition:
         Examples
         --------
         >>> from tcbook import paper
-        >>> model = paper.Model.random(30, 2)
-        >>> y, r = paper.decompose(model, model.sample(), model.factors).entries([[0, 1, 2]])
-        >>> bool(abs(y + r).max() < 1e-12)
-        True
+        >>> model = paper.Model.random(50, 2)
+        >>> observations = model.sample()
+        >>> parts = paper.decompose(model, observations, paper.fit(observations, 2).descent.factors)
+        >>> np.round(parts.entries([[0, 1, 2]]), 4).tolist()
+        [[-0.0032], [0.0001]]
         """
         cells = as_cells(index, len(self.truth))
         linear = kernels.push_forward(self.truth, cells, self.w)
@@ -92,7 +92,7 @@ class Decomposition:
 
 
 def decompose(model: Model, observations: Observations, factors: ArrayLike) -> Decomposition:
-    """Split the error of an estimate as in (38), (39) and (67).
+    """Split the error of an estimate as in (P38), (P39) and (P67).
 
     Parameters
     ----------
@@ -106,6 +106,7 @@ def decompose(model: Model, observations: Observations, factors: ArrayLike) -> D
     Returns
     -------
     Decomposition
+        The leading term and the remainders.
 
     Examples
     --------
@@ -113,8 +114,8 @@ def decompose(model: Model, observations: Observations, factors: ArrayLike) -> D
     >>> model = paper.Model.random(50, 2)
     >>> observations = model.sample()
     >>> parts = paper.decompose(model, observations, paper.fit(observations, 2).descent.factors)
-    >>> bool((parts.w**2).sum() < (parts.z**2).sum())
-    True
+    >>> print(f"Z: {np.linalg.norm(parts.z):.3f}, W: {np.linalg.norm(parts.w):.3f}")
+    Z: 0.065, W: 0.021
     """
     observations = as_symmetric(observations)
     truth, rate, cells = (

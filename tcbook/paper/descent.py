@@ -1,4 +1,4 @@
-"""The loss (3), its gradient, and the descent (5) of Algorithm 1."""
+"""The loss (P3), its gradient, and the descent (P5) of Algorithm P1."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ ROUNDING = 1e-26  # of the data's sum of squares: the loss that rounding leaves 
 
 
 class Loss:
-    """The sum of squared residuals f of (3). Call it on a (d, r) matrix of factors.
+    """The sum of squared residuals f of (P3). Call it on a (d, r) matrix of factors.
 
     The sum runs over the symmetric set Omega, so a measurement counts 6, 3 or 1 times.
 
@@ -43,7 +43,17 @@ class Loss:
         return self._value(self._residuals(as_factors(factors, self.size)))
 
     def gradient(self, factors: ArrayLike) -> NDArray:
-        """Compute the (d, r) gradient of f, which is 6p times that of g in (35).
+        """Compute the (d, r) gradient of f, which is 6p times that of g in (P35).
+
+        Parameters
+        ----------
+        factors : array_like, (d, r)
+            Where to take it.
+
+        Returns
+        -------
+        ndarray
+            Of shape (d, r).
 
         Examples
         --------
@@ -68,7 +78,7 @@ class Loss:
 
 @dataclass(frozen=True)
 class Descent:
-    """A run of gradient descent (5).
+    """A run of gradient descent (P5).
 
     Parameters
     ----------
@@ -85,8 +95,8 @@ class Descent:
     --------
     >>> from tcbook import paper
     >>> model = paper.Model.random(30, 2)
-    >>> paper.descend(paper.Loss(model.sample()), model.factors, steps=5).path.shape
-    (6, 30, 2)
+    >>> paper.descend(paper.Loss(model.sample()), 0.9 * model.factors, steps=3).losses.round()
+    array([491., 329., 106.,  48.])
     """
 
     path: NDArray
@@ -103,14 +113,14 @@ class Descent:
 def descend(
     loss: Loss, start: ArrayLike, *, step_size: float | None = None, steps: int | None = None
 ) -> Descent:
-    """Run the gradient updates (5) from a starting point.
+    """Run the gradient updates (P5) from a starting point.
 
     Parameters
     ----------
     loss : Loss
     start : array_like, (d, r)
     step_size : float, optional
-        A constant step size for the gradient of f. The default follows (56) in scaling with the
+        A constant step size for the gradient of f. The default follows (P56) in scaling with the
         start: it is 1 / (12 p n**4), for the longest column's norm n, and is halved whenever a step
         gains less than a tenth of what the gradient promises.
     steps : int, optional
@@ -119,6 +129,7 @@ def descend(
     Returns
     -------
     Descent
+        Every iterate, with its loss.
 
     Raises
     ------

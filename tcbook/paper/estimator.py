@@ -1,4 +1,4 @@
-"""Algorithm 1 from end to end, and the confidence intervals (28) and (29) of its result."""
+"""Algorithm P1 from end to end, and the confidence intervals (P28) and (P29) of its result."""
 
 import warnings
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ FEW_CELLS_PER_PARAMETER = 30
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """The estimate of Algorithm 1, with the paper's error bars.
+    """The estimate of Algorithm P1, with the paper's error bars.
 
     Parameters
     ----------
@@ -45,43 +45,59 @@ class Fit:
     descent: Descent
 
     def factor(self) -> Estimate:
-        """Return the (d, r) factors, on the paper's scale, with the standard errors of (28).
+        """Return the (d, r) factors, on the paper's scale, with the standard errors of (P28).
+
+        Returns
+        -------
+        Estimate
+            Of shape (d, r).
 
         Examples
         --------
         >>> from tcbook import paper
-        >>> result = paper.fit(paper.Model.random(50, 2).sample(), 2)
-        >>> result.factor().confidence_interval().low.shape
-        (50, 2)
+        >>> found = paper.fit(paper.Model.random(50, 2).sample(), 2).factor()
+        >>> found.value[0].round(3), found.standard_error[0].round(3)
+        (array([ 0.135, -0.13 ]), array([0.007, 0.007]))
         """
         variances = np.diagonal(self._row_covariance, axis1=1, axis2=2)
         return Estimate(self.descent.factors.copy(), np.sqrt(variances))
 
     def row_covariance(self) -> NDArray:
-        """Return the estimated covariance (26) of each row of the factors, (d, r, r).
+        """Return the estimated covariance (P26) of each row of the factors, (d, r, r).
+
+        Returns
+        -------
+        ndarray
+            Of shape (d, r, r).
 
         Examples
         --------
         >>> from tcbook import paper
-        >>> paper.fit(paper.Model.random(50, 2).sample(), 2).row_covariance().shape
-        (50, 2, 2)
+        >>> covariance = paper.fit(paper.Model.random(50, 2).sample(), 2).row_covariance()
+        >>> np.sqrt(np.diag(covariance[0])).round(3)
+        array([0.007, 0.007])
         """
         return self._row_covariance.copy()
 
     def entries(self, index: Any = None) -> Estimate:
-        """Return entries of the estimate (15), with the standard errors of (27) and (29).
+        """Return entries of the estimate (P15), with the standard errors of (P27) and (P29).
 
         Parameters
         ----------
         index : array_like of shape (m, 3), or tuple of arrays, optional
             By default every cell, in the tensor's shape.
 
+        Returns
+        -------
+        Estimate
+            A value and a standard error for each cell.
+
         Examples
         --------
         >>> from tcbook import paper
-        >>> result = paper.fit(paper.Model.random(50, 2).sample(), 2)
-        >>> result.entries([[0, 1, 2], [3, 3, 3]]).standard_error.shape
-        (2,)
+        >>> found = paper.fit(paper.Model.random(50, 2).sample(), 2).entries([[0, 1, 2], [3, 3, 3]])
+        >>> found.value.round(3), found.standard_error.round(3)
+        (array([-0.051,  3.067]), array([0.003, 0.035]))
         """
         cells = self.observations.positions(index)
         shape = self.observations.shape if index is None else (len(cells),)
@@ -119,7 +135,7 @@ def fit(
     steps: int | None = None,
     rng: Seed = 0,
 ) -> Fit:
-    """Complete a symmetric tensor by Algorithms 1 to 3: a spectral start, then the descent (5).
+    """Complete a symmetric tensor by Algorithms P1 to P3: a spectral start, then the descent (P5).
 
     The intervals need what the paper assumes: cells sampled at one rate, nearly orthogonal factors
     and many cells for each parameter. For other data, use ``tcbook.complete``.
@@ -139,11 +155,12 @@ def fit(
     step_size, steps : optional
         See `descend`. The paper's experiments match ``step_size=3e-5 / (6 * p), steps=100``.
     rng : int or numpy.random.Generator
-        Draws the probes of Algorithm 3.
+        Draws the probes of Algorithm P3.
 
     Returns
     -------
     Fit
+        The estimate, with the steps that led to it.
 
     Raises
     ------
@@ -157,9 +174,8 @@ def fit(
     >>> from tcbook import paper
     >>> model = paper.Model.random(50, 2, sigma=0.1)
     >>> result = paper.fit(model.sample(), 2)
-    >>> error = paper.align(result.factor().value, model.factors).error
-    >>> bool(abs(error).max() < 0.05)
-    True
+    >>> print(f"largest error: {abs(paper.align(result.factor().value, model.factors).error).max():.3f}")
+    largest error: 0.016
     """
     observations = as_symmetric(observations)
     size = observations.shape[0]
@@ -180,7 +196,7 @@ def fit(
 
 
 def _check_slices(observations: Observations, rank: int) -> None:
-    """Refuse a slice that its row can fit exactly, as (26) would give that row no variance."""
+    """Refuse a slice that its row can fit exactly, as (P26) would give that row no variance."""
     cells = observations.index
     first_mention = np.diff(cells, axis=1, prepend=-1) != 0
     counts = np.bincount(cells[first_mention], minlength=observations.shape[0])

@@ -18,7 +18,7 @@ from tcbook.simulate import repeat
 class Study:
     """The errors and intervals of many fits to samples of one model (section 3.4).
 
-    Factors are aligned with the truth by (16). A score is an error over its estimated standard error.
+    Factors are aligned with the truth by (P16). A score is an error over its estimated standard error.
 
     Parameters
     ----------
@@ -26,17 +26,17 @@ class Study:
     entry_errors, entry_scores : ndarray, (trials, m)
         For the cells that were watched.
     factor_coverage : ndarray, (d, r)
-        The share of trials in which the interval (28) held the truth.
+        The share of trials in which the interval (P28) held the truth.
     entry_coverage : ndarray, (N,)
-        The same for (29), for every cell of ``model.cells``.
+        The same for (P29), for every cell of ``model.cells``.
     tensor_errors : ndarray, (trials,)
         The squared error summed over all d**3 entries.
 
     Examples
     --------
     >>> from tcbook import paper
-    >>> paper.study(paper.Model.random(50, 2), 3, n_jobs=1).factor_scores.shape
-    (3, 50, 2)
+    >>> paper.study(paper.Model.random(50, 2), 3, n_jobs=1).tensor_errors.round()
+    array([32., 31., 30.])
     """
 
     factor_errors: NDArray
@@ -57,7 +57,7 @@ def study(
     rng: Seed = 0,
     n_jobs: int = -1,
 ) -> Study:
-    """Sample a model, fit it, and check every interval (28) and (29), many times over.
+    """Sample a model, fit it, and check every interval (P28) and (P29), many times over.
 
     The truth and the variances stay fixed. Each trial draws new cells, noise and probes, and calls
     `fit` with its defaults and the true sampling rate.
@@ -75,13 +75,14 @@ def study(
     Returns
     -------
     Study
+        The errors of every trial, and the coverage of every interval.
 
     Examples
     --------
     >>> from tcbook import paper
     >>> result = paper.study(paper.Model.random(50, 2), 5, n_jobs=1)
-    >>> bool(result.entry_coverage.mean() > 0.9)
-    True
+    >>> print(f"{result.entry_coverage.mean():.0%}")
+    92%
     """
     trial = partial(_trial, model, as_cells(watch, model.size), confidence_level)
     results = repeat(trial, trials, rng=rng, n_jobs=n_jobs)

@@ -1,4 +1,4 @@
-"""The variances of the estimate: (20) and (23) from the truth, (26) and (27) from the data."""
+"""The variances of the estimate: (P20) and (P23) from the truth, (P26) and (P27) from the data."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,7 @@ from tcbook.paper.symmetric import as_cells, as_factors, as_symmetric, lifted_gr
 
 
 def true_row_covariance(model: Model) -> NDArray:
-    """Compute the covariance (20) that the theory gives each row of the factors' error.
+    """Compute the covariance (P20) that the theory gives each row of the factors' error.
 
     Parameters
     ----------
@@ -23,8 +23,9 @@ def true_row_covariance(model: Model) -> NDArray:
     Examples
     --------
     >>> from tcbook import paper
-    >>> paper.true_row_covariance(paper.Model.random(30, 2)).shape
-    (30, 2, 2)
+    >>> (1e6 * paper.true_row_covariance(paper.Model.random(30, 2))[0]).round()
+    array([[127., -28.],
+           [-28., 201.]])
     """
     return _sandwich(model.factors, model.cells, model.variances, model.sampling_rate)
 
@@ -32,7 +33,7 @@ def true_row_covariance(model: Model) -> NDArray:
 def estimated_row_covariance(
     observations: Observations, factors: ArrayLike, *, sampling_rate: float | None = None
 ) -> NDArray:
-    """Estimate each row's covariance from the residuals, by (24) to (26).
+    """Estimate each row's covariance from the residuals, by (P24) to (P26).
 
     Parameters
     ----------
@@ -50,8 +51,9 @@ def estimated_row_covariance(
     --------
     >>> from tcbook import paper
     >>> model = paper.Model.random(30, 2)
-    >>> paper.estimated_row_covariance(model.sample(), model.factors).shape
-    (30, 2, 2)
+    >>> (1e6 * paper.estimated_row_covariance(model.sample(), model.factors)[0]).round()
+    array([[199.,  -1.],
+           [ -1., 283.]])
     """
     observations = as_symmetric(observations)
     factors = as_factors(factors, observations.shape[0])
@@ -61,7 +63,7 @@ def estimated_row_covariance(
 
 
 def entry_variance(factors: ArrayLike, row_covariance: ArrayLike, index: ArrayLike) -> NDArray:
-    """Carry the rows' covariances over to entries: (23) from the truth, (27) from estimates.
+    """Carry the rows' covariances over to entries: (P23) from the truth, (P27) from estimates.
 
     A row that occurs in a cell twice or three times enters with the weight 4 or 9.
 

@@ -1,4 +1,4 @@
-"""Algorithms 2 and 3: from the observed cells to a starting point for gradient descent."""
+"""Algorithms P2 and P3: from the observed cells to a starting point for gradient descent."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +19,7 @@ DENSE_SIZE = 128  # up to here, a full eigendecomposition costs less than Lanczo
 
 
 class Candidates(NamedTuple):
-    """What Retrieve returns for each of L probes (Algorithm 3).
+    """What Retrieve returns for each of L probes (Algorithm P3).
 
     Parameters
     ----------
@@ -28,14 +28,13 @@ class Candidates(NamedTuple):
     strengths : ndarray, (L,)
         The tensor's estimated strength along each direction; never negative.
     gaps : ndarray, (L,)
-        The largest singular value of the matrix (55b) less the second largest.
+        The largest singular value of the matrix (P55b) less the second largest.
 
     Examples
     --------
     >>> from tcbook import paper
-    >>> observations = paper.Model.random(30, 2).sample()
-    >>> paper.initialize(observations, 2, restarts=20).candidates.directions.shape
-    (30, 20)
+    >>> paper.initialize(paper.Model.random(30, 2).sample(), 2).candidates.gaps[:4].round()
+    array([230.,  93.,  65.,  17.])
     """
 
     directions: NDArray
@@ -45,12 +44,12 @@ class Candidates(NamedTuple):
 
 @dataclass(frozen=True)
 class Initialization:
-    """A starting point, with the steps that led to it (Algorithms 2 and 3).
+    """A starting point, with the steps that led to it (Algorithms P2 and P3).
 
     Parameters
     ----------
     subspace : ndarray, (d, r)
-        The leading eigenvectors of (54).
+        The leading eigenvectors of (P54).
     candidates : Candidates
         All that were drawn, which are more than `restarts` if Prune ran out.
     chosen : ndarray, (r,)
@@ -61,8 +60,9 @@ class Initialization:
     Examples
     --------
     >>> from tcbook import paper
-    >>> paper.initialize(paper.Model.random(30, 2).sample(), 2).chosen.shape
-    (2,)
+    >>> paper.initialize(paper.Model.random(30, 2).sample(), 2).factors[:2].round(2)
+    array([[ 0.09, -0.08],
+           [ 0.45,  0.05]])
     """
 
     subspace: NDArray
@@ -74,14 +74,14 @@ class Initialization:
 def spectral_subspace(
     observations: Observations, rank: int, *, keep_diagonal: bool = False, rng: Seed = 0
 ) -> NDArray:
-    """Estimate the span of the factors by the leading eigenvectors of (54).
+    """Estimate the span of the factors by the leading eigenvectors of (P54).
 
     Parameters
     ----------
     observations : Observations
     rank : int
     keep_diagonal : bool
-        Leave in the diagonal that (54) deletes, to see the harm that it does.
+        Leave in the diagonal that (P54) deletes, to see the harm that it does.
     rng : int or numpy.random.Generator
         Starts the eigensolver.
 
@@ -93,8 +93,10 @@ def spectral_subspace(
     Examples
     --------
     >>> from tcbook import paper
-    >>> paper.spectral_subspace(paper.Model.random(30, 2).sample(), 2).shape
-    (30, 2)
+    >>> model = paper.Model.random(50, 2)
+    >>> inside = paper.spectral_subspace(model.sample(), 2).T @ model.factors
+    >>> (np.linalg.norm(inside, axis=0) / np.linalg.norm(model.factors, axis=0)).round(2)
+    array([0.98, 0.99])
     """
     observations = as_symmetric(observations)
     check_count("rank", rank, 1, observations.shape[0])
@@ -111,7 +113,7 @@ def spectral_subspace(
 def retrieve(
     observations: Observations, subspace: ArrayLike, probes: ArrayLike, *, sampling_rate: float | None = None
 ) -> Candidates:
-    """Turn each Gaussian probe into a guess at one factor: Retrieve of Algorithm 3, equation (55).
+    """Turn each Gaussian probe into a guess at one factor: Retrieve of Algorithm P3, equation (P55).
 
     Parameters
     ----------
@@ -126,6 +128,7 @@ def retrieve(
     Returns
     -------
     Candidates
+        One for each probe.
 
     Examples
     --------
@@ -163,7 +166,7 @@ def retrieve(
 
 
 def prune(candidates: Candidates, rank: int, threshold: float = 0.4) -> NDArray:
-    """Keep the candidate with the largest gap, discard its near copies, and repeat: Prune of Algorithm 3.
+    """Keep the candidate with the largest gap, discard its near copies, and repeat: Prune of Algorithm P3.
 
     Parameters
     ----------
@@ -206,7 +209,7 @@ def initialize(
     prune_threshold: float = 0.4,
     rng: Seed = 0,
 ) -> Initialization:
-    """Compute the spectral starting point of Algorithms 2 and 3.
+    """Compute the spectral starting point of Algorithms P2 and P3.
 
     Whenever Prune runs out of candidates, as many again are drawn.
 
@@ -218,6 +221,7 @@ def initialize(
     Returns
     -------
     Initialization
+        The start, with the steps that led to it.
 
     Raises
     ------
@@ -227,8 +231,10 @@ def initialize(
     Examples
     --------
     >>> from tcbook import paper
-    >>> paper.initialize(paper.Model.random(30, 2).sample(), 2).factors.shape
-    (30, 2)
+    >>> model = paper.Model.random(50, 2)
+    >>> error = paper.align(paper.initialize(model.sample(), 2).factors, model.factors).error
+    >>> print(f"relative error: {np.linalg.norm(error) / np.linalg.norm(model.factors):.2f}")
+    relative error: 0.20
     """
     observations = as_symmetric(observations)
     # Two streams, so that the probes do not depend on how many draws the eigensolver takes.

@@ -1,4 +1,4 @@
-"""Algorithms 4 to 6: the estimate that would result if one slice held no randomness."""
+"""Algorithms P4 to P6: the estimate that would result if one slice held no randomness."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def leave_slice_out(
     steps: int | None = None,
     rng: Seed = 0,
 ) -> tuple[Initialization, Descent]:
-    """Compute the m-th leave-one-out sequence: Algorithms 4 to 6, equations (57) and (58).
+    """Compute the m-th leave-one-out sequence: Algorithms P4 to P6, equations (P57) and (P58).
 
     Every cell with an index equal to m is replaced by its true value, with the weight p. As this
     takes the truth, it is a device of proof and not an estimator.
@@ -34,22 +34,24 @@ def leave_slice_out(
     row : int
         The number m of the slice, from 0.
     restarts, prune_threshold, step_size, steps, rng
-        As for `fit`. The same integer `rng` gives the same Gaussian probes, as Algorithm 6 asks.
+        As for `fit`. The same integer `rng` gives the same Gaussian probes, as Algorithm P6 asks.
 
     Returns
     -------
     initialization : Initialization
-        Algorithms 5 and 6.
+        Algorithms P5 and P6.
     descent : Descent
-        Algorithm 4; ``descent.factors`` is the leave-one-out estimate.
+        Algorithm P4; ``descent.factors`` is the leave-one-out estimate.
 
     Examples
     --------
     >>> from tcbook import paper
     >>> model = paper.Model.random(50, 2)
     >>> _, descent = paper.leave_slice_out(model, model.sample(), 7)
-    >>> bool(abs(paper.align(descent.factors, model.factors).error[7]).max() < 0.005)
-    True
+    >>> paper.align(descent.factors, model.factors).error[6:9].round(4)
+    array([[-0.0078, -0.0016],
+           [ 0.0019,  0.    ],
+           [-0.0039, -0.0031]])
     """
     observations = as_symmetric(observations)
     size, rank = as_factors(model.factors, observations.shape[0]).shape

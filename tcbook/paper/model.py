@@ -19,7 +19,7 @@ NOISE_LAWS: dict[str, Callable[[np.random.Generator, int], NDArray]] = {
 
 
 class Model:
-    """The truth behind an experiment: equations (1) and (2), with the noise of section 3.4.
+    """The truth behind an experiment: equations (P1) and (P2), with the noise of section 3.4.
 
     Its ``cells``, (N, 3), are all those with i <= j <= k, and ``variances``, (N,), holds the noise
     variance of each. So a model, unlike a fit, takes memory of order d**3.
@@ -29,7 +29,7 @@ class Model:
     factors : array_like, (d, r)
         The true factors, one to a column.
     sampling_rate : float
-        The probability p with which each distinct cell is observed (Assumption 1).
+        The probability p with which each distinct cell is observed (Assumption P1).
     sigma : float
         The noise level. The variances of the distinct cells add up to ``sigma**2 * d**3 / 6``.
     beta : float
@@ -84,18 +84,43 @@ class Model:
     ) -> Model:
         """Draw a model whose factors have independent standard normal entries (section 3.4).
 
+        Parameters
+        ----------
+        size, rank : int
+            The dimension d and the rank r.
+        sampling_rate, sigma, beta, noise : optional
+            As for `Model`.
+        rng : int or numpy.random.Generator
+            Draws the factor and the variances.
+
+        Returns
+        -------
+        Model
+            The truth.
+
         Examples
         --------
         >>> from tcbook import paper
-        >>> paper.Model.random(20, 2, beta=5).factors.shape
-        (20, 2)
+        >>> paper.Model.random(20, 2, beta=5).factors[:2].round(2)
+        array([[ 0.13, -0.13],
+               [ 0.64,  0.1 ]])
         """
         rng = np.random.default_rng(rng)
         factors = rng.standard_normal((size, rank))
         return cls(factors, sampling_rate=sampling_rate, sigma=sigma, beta=beta, noise=noise, rng=rng)
 
     def entries(self, index: ArrayLike) -> NDArray:
-        """Evaluate the true tensor (1) at an (m, 3) index.
+        """Evaluate the true tensor (P1) at an (m, 3) index.
+
+        Parameters
+        ----------
+        index : array_like, (m, 3)
+            The cells.
+
+        Returns
+        -------
+        ndarray
+            Of shape (m,).
 
         Examples
         --------
@@ -106,13 +131,23 @@ class Model:
         return kernels.evaluate(self.factors, as_cells(index, self.size))
 
     def sample(self, rng: Seed = 0) -> Observations:
-        """Draw the observed cells and their noise: one data set (2).
+        """Draw the observed cells and their noise: one data set (P2).
+
+        Parameters
+        ----------
+        rng : int or numpy.random.Generator
+            Draws the cells and the noise.
+
+        Returns
+        -------
+        Observations
+            Each observed cell once, with i <= j <= k.
 
         Examples
         --------
         >>> from tcbook import paper
-        >>> paper.Model.random(20, 2).sample(rng=1).shape
-        (20, 20, 20)
+        >>> paper.Model.random(20, 2).sample(rng=1)
+        Observations(310 values, shape=(20, 20, 20), symmetric=((0, 1, 2),))
         """
         # A child stream, so that the seed which drew the variances can be used here as well.
         (rng,) = np.random.default_rng(rng).spawn(1)
@@ -124,18 +159,18 @@ class Model:
 
 
 class Incoherence(NamedTuple):
-    """The smallest constants with which (11) and (12) hold.
+    """The smallest constants with which (P11) and (P12) hold.
 
     Parameters
     ----------
     mu0 : float
-        The largest squared entry of the tensor over the mean squared entry (12a).
+        The largest squared entry of the tensor over the mean squared entry (P12a).
     mu1 : float
-        The same ratio for the spikiest factor (12b).
+        The same ratio for the spikiest factor (P12b).
     mu2 : float
-        d times the largest squared cosine between two factors (12c); 0 at rank 1.
+        d times the largest squared cosine between two factors (P12c); 0 at rank 1.
     kappa : float
-        The strongest component's strength over the weakest one's (11).
+        The strongest component's strength over the weakest one's (P11).
 
     Examples
     --------
@@ -151,7 +186,7 @@ class Incoherence(NamedTuple):
 
 
 def incoherence(factors: ArrayLike) -> Incoherence:
-    """Measure how well factors meet Assumption 3: equations (10) to (12).
+    """Measure how well factors meet Assumption P3: equations (P10) to (P12).
 
     Parameters
     ----------
@@ -160,6 +195,7 @@ def incoherence(factors: ArrayLike) -> Incoherence:
     Returns
     -------
     Incoherence
+        The four constants.
 
     Examples
     --------
@@ -181,7 +217,7 @@ def incoherence(factors: ArrayLike) -> Incoherence:
 
 
 def entry_strength(factors: ArrayLike, index: ArrayLike) -> NDArray:
-    """Compute the left side of (21): how strongly each entry responds to the factors.
+    """Compute the left side of (P21): how strongly each entry responds to the factors.
 
     Parameters
     ----------

@@ -109,12 +109,12 @@ def multiplicity(cells: NDArray) -> NDArray:
 
 
 def lifted_gram(left: NDArray, right: NDArray) -> NDArray:
-    """Multiply the transposed lift (36) of `left` by the lift of `right`, forming neither."""
+    """Multiply the transposed lift (P36) of `left` by the lift of `right`, forming neither."""
     return (left.T @ right) ** 2
 
 
 def contract(factors: NDArray, cells: NDArray, values: NDArray) -> NDArray:
-    """Multiply the unfolding (7) of the tensor with these cells by the lift (36) of `factors`."""
+    """Multiply the unfolding (P7) of the tensor with these cells by the lift (P36) of `factors`."""
     return kernels.pull_back(factors, cells, multiplicity(cells) * values / 3)
 
 

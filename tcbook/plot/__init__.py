@@ -50,8 +50,11 @@ def use_style() -> None:
 
     Examples
     --------
-    >>> import tcbook.plot
-    >>> tcbook.plot.use_style()
+    >>> import matplotlib as mpl
+    >>> with mpl.rc_context():
+    ...     tcbook.plot.use_style()
+    ...     print(mpl.colors.to_hex("C0"))
+    #0072b2
     """
     mpl.rcParams.update(
         {
@@ -96,13 +99,17 @@ def tensor_slice(
     axes : pair of matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    tuple of matplotlib.axes.Axes
+        Those of the values and of the half-widths.
+
     Examples
     --------
-    >>> import numpy as np, tcbook
-    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
-    >>> left, right = tcbook.plot.tensor_slice(tcbook.complete(data, 1), {0: 3})
-    >>> left.get_title()
-    'mode_0 = 3'
+    .. plot::
+       :alt: Two heat maps of ten by eight cells.
+
+       >>> values, half_widths = tcbook.plot.tensor_slice(fit, {0: 3})
     """
     labels = fit.observations.labels
     fixed = {fit.observations.mode_number(mode): place for mode, place in at.items()}
@@ -147,13 +154,17 @@ def rank_curve(fit: Completion, *, axes: Sequence[Axes] | None = None) -> tuple[
     axes : pair of matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    tuple of matplotlib.axes.Axes
+        Those of the errors and of the evidence.
+
     Examples
     --------
-    >>> import numpy as np, tcbook
-    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
-    >>> errors, evidence = tcbook.plot.rank_curve(tcbook.complete(data))
-    >>> errors.get_xlabel()
-    'rank'
+    .. plot::
+       :alt: The errors fall until rank 2, and the evidence drops below 1 at rank 3.
+
+       >>> errors, evidence = tcbook.plot.rank_curve(fit)
     """
     curve = fit.rank_curve
     if curve is None:
@@ -190,12 +201,17 @@ def residuals(fit: Completion, mode: Hashable = None, *, ax: Axes | None = None)
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that hold the plot.
+
     Examples
     --------
-    >>> import numpy as np, tcbook
-    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
-    >>> tcbook.plot.residuals(tcbook.complete(data, 1)).get_xlabel()
-    'fitted value'
+    .. plot::
+       :alt: A level band of points, mostly between two dashed lines.
+
+       >>> ax = tcbook.plot.residuals(fit)
     """
     observations, found = fit.observations, fit.residuals()
     number = None if mode is None else observations.mode_number(mode)
@@ -230,10 +246,17 @@ def slices(fit: Completion, mode: Hashable = FIRST, *, ax: Axes | None = None) -
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that hold the plot.
+
     Examples
     --------
-    >>> tcbook.plot.slices(fit, 1).get_title()
-    'mode_1'
+    .. plot::
+       :alt: Ten points with a misfit near 1, of which those far right are named.
+
+       >>> ax = tcbook.plot.slices(fit, 1)
     """
     number, labels = fit.observations.mode_number(mode), fit.observations.labels
     found = fit.slices(number)
@@ -273,14 +296,20 @@ def calibration(
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that hold the plot.
+
     Examples
     --------
-    >>> import numpy as np, tcbook
-    >>> data = np.random.default_rng(0).normal(5, 0.1, (8, 7, 6))
-    >>> hidden = np.random.default_rng(1).random(data.shape) < 0.3
-    >>> fit = tcbook.complete(np.where(hidden, np.nan, data), 1)
-    >>> tcbook.plot.calibration(fit, np.nonzero(hidden), data[hidden]).get_ylabel()
-    'observed coverage'
+    .. plot::
+       :alt: Points along the diagonal, from low to high levels.
+
+       >>> data = truth.entries() + np.random.default_rng(0).normal(0, 0.1, (12, 10, 8))
+       >>> hidden = np.random.default_rng(1).random(data.shape) < 0.3
+       >>> trained = tcbook.complete(np.where(hidden, np.nan, data))
+       >>> ax = tcbook.plot.calibration(trained, np.nonzero(hidden), data[hidden])
     """
     cells = fit.observations.positions(index)
     labels = fit.observations.labels
@@ -328,11 +357,17 @@ def qq(errors: ArrayLike, *, label: str | None = None, ax: Axes | None = None) -
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that hold the plot.
+
     Examples
     --------
-    >>> import numpy as np, tcbook
-    >>> tcbook.plot.qq(np.random.default_rng(0).normal(size=200)).get_xlabel()
-    'standard normal quantile'
+    .. plot::
+       :alt: Points that follow the diagonal.
+
+       >>> ax = tcbook.plot.qq(np.random.default_rng(0).normal(size=200))
     """
     numbers = check_values(errors, "error {}".format).ravel().astype(float)
     if not np.isfinite(numbers).any():

@@ -59,10 +59,17 @@ def factor(
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that hold the plot.
+
     Examples
     --------
-    >>> tcbook.plot.factor(fit, 0, components=[0], groups=["ill", "well"] * 6).get_xlabel()
-    'mode_0'
+    .. plot::
+       :alt: Twelve points with short bars, in two alternating colours.
+
+       >>> ax = tcbook.plot.factor(fit, 0, components=[0], groups=["ill", "well"] * 6)
     """
     if isinstance(source, Estimate) and mode is not None:
         raise TypeError("An Estimate has no modes to choose from. Pass the fit, or leave out mode.")
@@ -159,10 +166,17 @@ def factors(fit: Completion, *, axes: Sequence[Axes] | None = None, **options: A
     **options
         Passed to `factor`. ``groups`` is that of the first mode.
 
+    Returns
+    -------
+    list of matplotlib.axes.Axes
+        One for each factor.
+
     Examples
     --------
-    >>> [ax.get_xlabel() for ax in tcbook.plot.factors(fit)]
-    ['mode_0', 'mode_1', 'mode_2']
+    .. plot::
+       :alt: Three plots, one under another, of two components each.
+
+       >>> axes = tcbook.plot.factors(fit)
     """
     modes, groups = [group[0] for group in fit.observations.groups], options.pop("groups", None)
     if axes is None:
@@ -198,11 +212,17 @@ def compare_ranks(
     axes : three matplotlib.axes.Axes, optional
         Where to draw; by default a new figure.
 
+    Returns
+    -------
+    tuple of matplotlib.axes.Axes
+        Those of the error, the core consistency and the congruence.
+
     Examples
     --------
-    >>> error, core, halves = tcbook.plot.compare_ranks(tcbook.compare_ranks(fit.observations, [1, 2]))
-    >>> core.get_title()
-    'core consistency'
+    .. plot::
+       :alt: Three plots over ranks 1 to 3, with a dotted line at rank 2.
+
+       >>> axes = tcbook.plot.compare_ranks(tcbook.compare_ranks(fit.observations, [1, 2, 3]))
     """
     if not isinstance(comparison, RankComparison):
         raise TypeError("Pass the result of tcbook.compare_ranks(data, ranks).")

@@ -29,8 +29,8 @@ class RankCurve(NamedTuple):
     """The search for the rank, as four arrays with an entry for each rank tried.
 
     ``training_error`` and ``validation_error`` are root mean squares in the data's units, of the residuals
-    and of the leave-one-out residuals. ``evidence`` is what the last components gain in fit, over what the
-    score charges for them; it is 0 if the prior shrank them to nothing. The search stops when that falls
+    and of the leave-one-out residuals. ``evidence`` is what the last components gain in fit, over their
+    price; it is 0 if the prior shrank them to nothing. The search stops when that falls
     below 1. From rank 4, or at once among a million cells, it adds several components at a time. Where
     cells abound it starts on a sample.
 
