@@ -76,7 +76,7 @@ def _other_imputer(method, name, kind, share, folder):
     shown, hidden = hide_where(data, published_holes(name, data.shape, kind, share))
     start = time.process_time()
     filled = imputers.METHODS[method](shown, hidden)
-    return f"{rms(filled - data[hidden]):.1f} ({time.process_time() - start:.0f} s)"
+    return f"{rms(filled - data[hidden]):.1f}", f"{time.process_time() - start:.1f} s"
 
 
 def other_imputers(options):
@@ -84,9 +84,9 @@ def other_imputers(options):
 
     for name, kind, share, _ in PUBLISHED if options.data else []:
         runs = (delayed(_other_imputer)(each, name, kind, share, options.data) for each in imputers.METHODS)
-        yield {"data": name, "hidden": f"{share:.0%}, {kind}"} | dict(
-            zip(imputers.METHODS, Parallel(-1)(runs), strict=True)
-        )
+        for figure, *cells in zip(("error", "time"), *Parallel(-1)(runs), strict=True):
+            labels = {"data": name, "hidden": f"{share:.0%}, {kind}", "figure": figure}
+            yield labels | dict(zip(imputers.METHODS, cells, strict=True))
 
 
 def _errors(data, kind, share, rng, length=4):

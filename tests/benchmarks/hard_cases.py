@@ -135,7 +135,7 @@ def held_out(options):
     sets = {"simulated": dense(replace(GENERAL, sampling_rate=1, noise=0.5).draw(options.seed).observations)}
     sets |= {name: data for name, data in real_data(options.data).items() if name != "kinetic"}
     for name, data in sets.items():
-        row, masks = {"data": name}, 30 if name == "simulated" else 4
+        masks = 30 if name == "simulated" else 4
         for shape, modes in {
             "cells": (),
             "fibres": (data.ndim - 1,),
@@ -144,8 +144,8 @@ def held_out(options):
             ratios = np.divide(
                 *np.transpose(repeat(partial(held_out_error, data, modes, None), masks, rng=options.seed))
             )
-            row[shape] = f"{np.median(ratios):.2f} ({ratios.min():.2f}–{ratios.max():.2f})"
-        yield row
+            figures = {"median": np.median(ratios), "lowest": ratios.min(), "highest": ratios.max()}
+            yield {"data": name, "hidden": shape} | {key: f"{each:.2f}" for key, each in figures.items()}
 
 
 def higher_ranks(options):

@@ -197,12 +197,11 @@ def readable_ranks(options):
     )
     for name in [name for name in data if name not in ("kinetic", "Birmingham", "Dorrit")]:
         found = tcbook.compare_ranks(data[name], range(1, 7))
-        yield {"data": name, "suggested": found.suggested} | {
-            f"rank {rank}": f"{core:.2f}, {same:.2f}" if core >= 0 else f"< 0, {same:.2f}"
-            for rank, core, same in zip(
-                found.rank[1:5], found.core_consistency[1:5], found.congruence[1:5], strict=True
-            )
-        }
+        for test in ("core_consistency", "congruence"):
+            yield {"data": name, "suggested": found.suggested, "test": test.replace("_", " ")} | {
+                f"rank {rank}": "< 0" if value < 0 else f"{value:.2f}"
+                for rank, value in zip(found.rank[1:5], getattr(found, test)[1:5], strict=True)
+            }
 
 
 TABLES = [
