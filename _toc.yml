@@ -17,15 +17,18 @@ parts:
   - caption: "Part II: your data"
     chapters:
       - file: book/data/your-data
+      - file: book/data/filling
+      - file: book/data/prediction
+      - file: book/data/factors
+      - file: book/data/matrices
+      - file: book/data/serology
+  - caption: "Part II: the methods behind it"
+    chapters:
+      - file: book/data/alternating
       - file: book/data/sandwich
       - file: book/data/rank
       - file: book/data/uneven-noise
       - file: book/data/real-noise
-      - file: book/data/prediction
-      - file: book/data/filling
-      - file: book/data/factors
-      - file: book/data/matrices
-      - file: book/data/serology
   - caption: Reference
     chapters:
       - file: book/reference/api

@@ -20,12 +20,8 @@ SNAPSHOTS = ROOT / "tests" / "snapshots"
 # For the kernels that record and replay. Whether a bar appears depends on the speed of the machine.
 os.environ["TQDM_DISABLE"] = "1"
 
-# Pixels vary with the fonts, HTML repeats the plain text with random ids, and glue keeps every digit.
-_PICTURES_AND_HTML = ("image/png", "image/jpeg", "image/svg+xml", "text/html")
-UNCOMPARED = (
-    *_PICTURES_AND_HTML,
-    *(f"application/papermill.record/{kind}" for kind in (*_PICTURES_AND_HTML, "text/plain")),
-)
+# Pixels vary with the fonts, and HTML repeats the plain text with random ids.
+UNCOMPARED = ("image/png", "image/jpeg", "image/svg+xml", "text/html")
 
 
 def code_cells(path):

@@ -42,8 +42,8 @@ def test_nbval_fails_when_a_printed_number_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the library is rewritten within a second
     chapter = write_chapter(
         tmp_path,
-        "import matplotlib.pyplot as plt\nfrom library import coverage\nfrom myst_nb import glue",
-        "glue('coverage', coverage, display=False)\nplt.plot([0, coverage]);",
+        "import matplotlib.pyplot as plt\nfrom library import coverage",
+        "plt.plot([0, coverage]);",
         "print(f'{coverage:.3f}')",
         "round(coverage, 3)",
         ":tags: [raises-exception]\nint('one')",
