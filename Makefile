@@ -1,6 +1,7 @@
 PYTHON ?= python3
 THREADS ?= 1
 WORKERS ?= auto
+LAB_FOLDER ?= book
 
 BIN := .venv/bin
 VENV := .venv/installed
@@ -9,7 +10,7 @@ QUICK_TESTS := containers estimate kernels labels matrices nonnegative observati
 LAB_SETTINGS := .venv/etc/jupyter/labconfig/default_setting_overrides.json
 LIMIT_THREADS := $(foreach pool,OMP OPENBLAS MKL NUMBA,$(pool)_NUM_THREADS=$(THREADS))
 
-.PHONY: book test test-snapshots test-pages test-lowest lint snapshots lab bench
+.PHONY: book test test-snapshots test-pages test-notebooks test-lowest lint snapshots lab bench
 
 # Without -W a cell that raises still exits 0; without --all a change to the library leaves stale numbers.
 book: $(VENV)
@@ -23,6 +24,9 @@ test-snapshots: $(VENV)
 
 test-pages: $(VENV)
 	$(BIN)/pytest -m pages tests/test_pages.py
+
+test-notebooks: $(VENV)
+	$(LIMIT_THREADS) $(BIN)/pytest -m pages tests/test_notebooks.py
 
 # The README's example and the quick tests, with every >= of pyproject.toml read as ==.
 test-lowest:
@@ -42,7 +46,7 @@ snapshots: $(VENV)
 
 lab: $(VENV)
 	$(BIN)/jupytext-config --settings-file $(LAB_SETTINGS) set-default-viewer markdown myst
-	$(BIN)/jupyter-lab $(LAB_OPTIONS) book
+	$(BIN)/jupyter-lab $(LAB_OPTIONS) $(LAB_FOLDER)
 
 bench: $(VENV)
 	$(BIN)/pip install -r tests/benchmarks/requirements.txt

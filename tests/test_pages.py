@@ -10,13 +10,13 @@ from urllib.request import url2pathname
 
 import pytest
 from bs4 import BeautifulSoup
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.browsing import SITE, chromium, download
 from tests.record import BOOK, ROOT, chapters, code_cells, pages
 
 pytestmark = pytest.mark.pages
 
-SITE = ROOT / "_build" / "html"
 # Named from the sources, so that a page missing from the build fails and a stale one is ignored.
 PAGES = [page.relative_to(ROOT).with_suffix(".html").as_posix() for page in pages()]
 PAGES += ["genindex.html", "search.html"]
@@ -31,20 +31,32 @@ UNFOLD = """() => {
     document.querySelectorAll("article details").forEach(node => node.open = true);
     document.querySelectorAll(".toggle-hidden").forEach(node => node.classList.remove("toggle-hidden"));
 }"""
+PHONES, DESKTOP = (360, 390), 1280
+# From where things are drawn, and not from the class that the book's own script gives.
+CLIPPED = """async () => {
+    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+    return [...document.querySelectorAll("article :is(mjx-math, table)")].flatMap(node => {
+        const own = node.getBoundingClientRect();
+        for (let box = node.parentElement; box; box = box.parentElement) {
+            const {left, right} = box.getBoundingClientRect(), overflow = getComputedStyle(box).overflowX;
+            if (overflow == "visible" || (own.left > left - 3 && own.right < right + 3)) continue;
+            const cue = overflow == "auto" && getComputedStyle(box, "::before").content.includes("scroll");
+            return [{maths: node.tagName != "TABLE", cue, text: node.parentElement.textContent.slice(0, 60)}];
+        }
+        return [];
+    });
+}"""
 
 
 @pytest.fixture(scope="module")
 def browser():
-    assert (SITE / "index.html").exists(), "The book is not built. Run: make book"
-    chromium = shutil.which("chromium")
-    assert chromium, "There is no chromium on PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
 def tab(browser):
-    with browser.new_context(viewport={"width": 400, "height": 800}) as context:
+    with browser.new_context(viewport={"width": PHONES[0], "height": 800}) as context:
         yield context.new_page()
 
 
@@ -66,7 +78,7 @@ def leads_somewhere(url):
 
 def faults(tab, path):
     """What is wrong with a page, as a list of instances under each kind of fault found."""
-    remote, failed = [], []
+    remote, failed, errors = [], [], []
 
     def refuse(route):
         remote.append(route.request.url)
@@ -74,6 +86,8 @@ def faults(tab, path):
 
     tab.route(re.compile("^(?!file:)"), refuse)
     tab.on("requestfailed", lambda request: failed.append(request.url))
+    tab.on("pageerror", lambda error: errors.append(error.message))
+    tab.on("console", lambda message: message.type == "error" and errors.append(message.text))
     tab.goto(path.as_uri())
     tab.evaluate("async () => { await window.MathJax?.startup?.promise; }")
     tab.evaluate(UNFOLD)
@@ -83,7 +97,13 @@ def faults(tab, path):
         return tab.eval_on_selector_all(selector, f"nodes => nodes.map(node => {expression})")
 
     images = each("img", "[node.src, node.alt, node.naturalWidth]")
-    width = tab.evaluate("document.documentElement.scrollWidth")
+    clipped, too_wide, needless = {}, [], []
+    for width in (*PHONES, DESKTOP):
+        tab.set_viewport_size({"width": width, "height": 800})
+        clipped[width] = tab.evaluate(CLIPPED)
+        cues = tab.locator(".scrolls:visible").count()
+        needless += [width] * (cues > len(clipped[width]))
+        too_wide += [width] * (tab.evaluate("document.documentElement.scrollWidth") > width)
     found = {
         "raw TeX": RAW_TEX.findall(tab.evaluate(PROSE)),
         # MathJax shows an unknown command in red, and does not count it as an error.
@@ -98,7 +118,13 @@ def faults(tab, path):
         ],
         "missing file": [url for url in failed if url not in remote],
         "remote request": remote,
-        "sideways scrolling": [width] if width > tab.viewport_size["width"] else [],
+        "sideways scrolling": too_wide,
+        "clipped with no cue": [
+            (width, box["text"]) for width, boxes in clipped.items() for box in boxes if not box["cue"]
+        ],
+        "maths clipped on a desktop": [box["text"] for box in clipped[DESKTOP] if box["maths"]],
+        "needless cue": needless,
+        "console error": errors,
     }
     return {kind: instances for kind, instances in found.items() if instances}
 
@@ -116,20 +142,16 @@ def test_page_has_no_fault(tab, page):
     assert faults(tab, SITE / page) == {}
 
 
-def test_search_finds_leverage_and_not_nonsense(tab):
+def test_search_finds_leverage_and_the_api_and_not_nonsense(tab):
+    assert "API of tcbook" in search(tab, SITE, "API")[:3]
     assert search(tab, SITE, "leverage")
     assert not search(tab, SITE, "qzxjvkw")
 
 
 @pytest.mark.parametrize("chapter", chapters(), ids=lambda chapter: str(chapter.relative_to(BOOK)))
 def test_chapter_offers_its_notebook(tab, chapter, tmp_path):
-    """The same code as the chapter, which the build and the snapshot both ran in an empty folder."""
-    tab.goto((SITE / chapter.relative_to(ROOT).with_suffix(".html")).as_uri())
-    tab.get_by_label("Download this page").click()
-    with tab.expect_download() as download:
-        tab.locator(".btn-download-notebook-button").click()
-    assert download.value.suggested_filename == f"{chapter.stem}.ipynb"
-    download.value.save_as(notebook := tmp_path / "download.ipynb")
+    notebook = download(tab, chapter, tmp_path)
+    assert notebook.name == f"{chapter.stem}.ipynb"
     assert [cell.source for cell in code_cells(notebook)] == [cell.source for cell in code_cells(chapter)]
 
 
@@ -144,6 +166,14 @@ def spoil(site, name, html):
     return page
 
 
+def display(terms):
+    return rf'<div class="math">\[{"x + " * terms} x\]</div>'
+
+
+def solution(html):
+    return f'<div class="dropdown admonition"><p class="admonition-title">Solution</p>{html}</div>'
+
+
 @pytest.mark.parametrize(
     ("html", "kinds"),
     [
@@ -152,12 +182,20 @@ def spoil(site, name, html):
         (r"<details><p>a folded \alpha</p></details>", {"raw TeX"}),
         (r'<span class="math">\(x^1^2\)</span>', {"MathJax error"}),
         (r'<span class="math">\(\undefinedmacro\)</span>', {"MathJax error"}),
-        ('<img src="absent.png" alt="A plot">', {"broken image", "missing file"}),
+        ('<img src="absent.png" alt="A plot">', {"broken image", "missing file", "console error"}),
         ('<img src="../_static/file.png">', {"no alt text"}),
         ('<img src="../_static/file.png" alt="../_static/file.png">', {"no alt text"}),
         ('<a href="absent.html">link</a>', {"broken link"}),
         ('<a href="index.html#absent">link</a>', {"broken link"}),
-        ('<script src="absent.js"></script>', {"missing file"}),
+        ('<script src="absent.js"></script>', {"missing file", "console error"}),
+        ("<script>undeclared</script>", {"console error"}),
+        (solution(display(12)), set()),
+        (
+            solution(display(12)) + "<style>.scrolls::before {content: none !important}</style>",
+            {"clipped with no cue"},
+        ),
+        ('<div class="scrolls">narrow</div>', {"needless cue"}),
+        (solution(display(50)), {"maths clipped on a desktop"}),
         ('<details><div style="width: 500px">wide</div></details>', {"sideways scrolling"}),
     ],
 )
@@ -169,4 +207,4 @@ def test_a_request_over_the_network_is_noticed(tab, site_copy):
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/script.js"
         page = spoil(site_copy, "remote", f'<script src="{url}"></script>')
-        assert faults(tab, page) == {"remote request": [url]}
+        assert faults(tab, page)["remote request"] == [url]
