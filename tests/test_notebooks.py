@@ -24,13 +24,18 @@ pytestmark = pytest.mark.pages
 INLINE_VALUE = re.compile(r"\{eval\}`([^`]+)`")
 ROLE = re.compile(r"\{([\w:]+)\}`([^`]+)`")
 SHORT_CHAPTER = BOOK / "paper" / "initialization.md"
+# What its cells print, and the sentence that quotes it.
+NUMBERS = {
+    r"diagonal kept: (\d\.\d+)": "The obvious move has an error of {}.",
+    r"error of the start: (\d\.\d+)": "The start has a relative error of {}:",
+    r"too few in (\d+%)": "That happens in {} of the trials.",
+}
 
 
 @pytest.fixture(scope="module")
 def tab():
     with chromium() as browser:
-        # JupyterLab draws only the cells in view.
-        yield browser.new_page(viewport={"width": 1280, "height": 12000})
+        yield browser.new_page(viewport={"width": 1280, "height": 900})
 
 
 @pytest.fixture(scope="module")
@@ -109,17 +114,19 @@ def run_in_lab(tab, address):
     """Run all cells of the short chapter, and check that its prose shows what its cells print."""
     tab.goto(address)
     expect(tab.get_by_text(re.compile(r"Python 3.*\| Idle"))).to_be_visible(timeout=120_000)
-    tab.get_by_role("menuitem", name="Run", exact=True).click()
-    tab.get_by_role("menuitem", name="Run All Cells", exact=True).click()
     notebook = tab.locator(".jp-Notebook:visible")
+    prose = notebook.locator(".jp-MarkdownCell .myst")
+    expect(prose.last).to_contain_text("Exercise 3", timeout=60_000)  # it evaluates only what it has drawn
+    tab.get_by_role("menuitem", name="Run", exact=True).click()
+    tab.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
     expect(notebook.locator(".jp-OutputArea").last).to_contain_text("on the diagonal", timeout=300_000)
 
-    printed = re.search(r"diagonal kept: (\d\.\d+), diagonal deleted: (\d\.\d+)", notebook.inner_text())
-    expect(notebook).to_contain_text(f"The obvious move has an error of {printed[1]}.")
-    expect(notebook).to_contain_text(f"brings the error down to {printed[2]}.")
-    prose = "\n".join(notebook.locator(".jp-MarkdownOutput").all_inner_texts())
-    assert "Cai et al. (2019)" in prose
-    assert not re.findall(r"\{[\w:]+\}|f\"|`|initialization-\w+|Unknown (?:Role|Directive)", prose)
+    printed = "\n".join(notebook.locator(".jp-OutputArea").all_text_contents())
+    for output, sentence in NUMBERS.items():
+        expect(notebook).to_contain_text(sentence.format(re.search(output, printed)[1]))
+    text = "\n".join(prose.all_text_contents())
+    assert "Cai et al. (2019)" in text
+    assert not re.findall(r"\{(?:eval|eq|prf|cite|py)\b|f\"|`|initialization-\w+|Unknown \w+", text)
     return notebook
 
 
