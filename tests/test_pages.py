@@ -34,7 +34,7 @@ UNFOLD = """() => {
 PHONES, DESKTOP = (360, 390), 1280
 # From where things are drawn, and not from the class that the book's own script gives.
 CLIPPED = """async () => {
-    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+    for (let frame = 0; frame < 6; frame++) await new Promise(requestAnimationFrame);
     return [...document.querySelectorAll("article :is(mjx-math, table)")].flatMap(node => {
         const own = node.getBoundingClientRect();
         for (let box = node.parentElement; box; box = box.parentElement) {
@@ -90,6 +90,7 @@ def faults(tab, path):
     tab.on("console", lambda message: message.type == "error" and errors.append(message.text))
     tab.goto(path.as_uri())
     tab.evaluate("async () => { await window.MathJax?.startup?.promise; }")
+    tab.add_style_tag(content="* {transition: none !important}")  # a sliding sidebar changes the widths
     tab.evaluate(UNFOLD)
     tab.evaluate("async () => { await document.fonts.ready; }")
 
