@@ -51,6 +51,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "nonnegative": problem.nonnegative,
         "growth": problem.noise.growth,
         "correlation": problem.noise.correlation,
+        "fades": problem.noise.fades,
         "screened": measurements.screened,
     }
     stacks = {"factor": solution.model.rows, "spreads": solution.spreads, "levels": problem.noise.levels}
@@ -160,6 +161,7 @@ def _restore(arrays: dict[str, np.ndarray]) -> Contents:
             growth and Growth(*map(tuple, growth)),
             correlation and Correlation(*correlation),
             problem.noise.known,
+            settings.get("fades", False),
         )
         problem = replace(problem, noise=noise, learned=settings["learned"])
         if censoring := problem.censoring:

@@ -148,3 +148,25 @@ def test_new_slices_need_their_own_limits_if_the_fitted_ones_differ(limited):
 def test_limits_that_cannot_be_used_are_refused(limited, limits, message):
     with pytest.raises(ValueError, match=message):
         tcbook.complete(limited[1], censored=limits)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6])
+def test_relative_errors_do_not_drag_censored_cells_below_zero(share):
+    found = means_of(partial(noise.censored_and_growing, "log-normal", share, "exponential", SHAPE), 6, 0)
+    assert found["cells"] > 0.93 and found["error"] < 1.2 and found["width"] < 4
+
+
+def test_a_limit_just_above_zero_acts_as_zero_does():
+    _, truth, holes = draw(SHAPE, rng := np.random.default_rng(0), "exponential")
+    data = rng.normal(truth, np.hypot(0.5, 0.2 * truth)) + holes
+    at_zero, above = (
+        tcbook.complete(np.maximum(data, at), censored=(at, None)).entries() for at in (0, 1e-9)
+    )
+    assert rms((above.value - at_zero.value) / at_zero.standard_error) < 0.1
+
+
+def test_noise_that_fades_under_the_limit_is_saved(tmp_path):
+    _, _, data = noise.growing_data("log-normal", 0.5, "uniform", SHAPE, np.random.default_rng(0))
+    fit = tcbook.complete(np.maximum(data, 0.3), 3, censored=(0.3, None))
+    fit.save(tmp_path / "fit.npz")
+    assert_allclose(tcbook.load(tmp_path / "fit.npz").impute(), fit.impute())

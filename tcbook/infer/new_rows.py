@@ -53,8 +53,11 @@ class NewRows:
                 cells, odds = self.censoring.cells, self.leverages / (1 - self.leverages)
                 means = (self.values - self.residuals * (1 + odds))[cells]
                 doubts = (solution.variance * odds / self._used_weights)[cells]
+                tails = self.weights[cells]
+                if problem.noise.fades:
+                    tails = self.censoring.faded(means, solution.variance, tails)
                 self.censoring, self.values[cells] = self.censoring.matched(
-                    means, doubts, solution.variance, self.weights[cells]
+                    means, doubts, solution.variance, tails
                 )
                 self.weights[cells] *= self.censoring.shares
             self._solve(self.weights)
@@ -63,7 +66,7 @@ class NewRows:
 
     def _weights(self, means: Array | None) -> Array:
         """A new slice is taken to be as noisy as a typical one."""
-        solution, (levels, _, growth, _, known) = self._solution, self._solution.problem.noise
+        solution, (levels, _, growth, _, known, _) = self._solution, self._solution.problem.noise
         problem, rows = solution.problem, solution.problem.layout.group(self._mode).rows
         if known and (shared := known.for_new_slices(self._new.observations, self._mode)):
             variances = shared.own[self.used]

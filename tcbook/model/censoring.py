@@ -9,6 +9,8 @@ from scipy import special
 Array = np.ndarray
 _MOST_SURPRISE = 100  # in standard deviations; further off, the formulas lose their digits
 _LEAST_SHARE = 1e-9
+_CLEARANCE = 2.5  # standard deviations from a mean to zero, where noise fades
+_DEEPEST = 0.25  # of the limit: noise fades no further, or a mean near zero would seem certain
 
 
 class Censoring(NamedTuple):
@@ -37,6 +39,21 @@ class Censoring(NamedTuple):
         numbers[kept] = np.arange(len(kept))
         renumbered = self._replace(cells=numbers[self.cells])
         return Censoring(*(array[renumbered.cells >= 0] for array in renumbered))
+
+    @property
+    def hides_zero(self) -> Array:
+        """Mark the cells whose range holds zero, as that under a detection limit does."""
+        return self.sides * self.limits < 0
+
+    def faded(self, means: Array, variance: float, weights: Array) -> Array:
+        """Raise the weights of those cells until their values would seldom pass zero.
+
+        A Gaussian as wide as the noise at the limit reaches far below zero, and drags the means down.
+        """
+        room, spreads = np.abs(self.limits) * self.hides_zero, np.sqrt(variance / weights)
+        clear = np.clip(-self.sides * means, _DEEPEST * room, room) / _CLEARANCE
+        # A limit small beside the noise says little of the sign, so it takes off no more than its size.
+        return variance / np.clip(clear, spreads - room, spreads) ** 2
 
     def matched(
         self, means: Array, doubts: Array, variance: float, weights: Array

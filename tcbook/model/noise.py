@@ -57,6 +57,7 @@ class Noise(NamedTuple):
     growth: Growth | None = None
     correlation: Correlation | None = None
     known: Given | None = None
+    fades: bool = False  # under a detection limit, so that values there stay above zero
 
     @property
     def is_even(self) -> bool:

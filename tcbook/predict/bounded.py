@@ -23,7 +23,7 @@ class Bounded:
         self._given, self._limits = observations.values[rows], measurements.values[rows]
         self._sides, self._solution = 1.0 * measurements.sides[rows], solution
         means, self._doubts = solution.beliefs(self._cells)
-        self._variances = self._doubts + solution.variance / problem.noise.weights[self._cells]
+        self._variances = self._doubts + solution.variance / solution.tail_weights
         self._means, self._spreads = problem.scale * means, problem.scale * np.sqrt(self._variances)
         numbers = numbered(np.vstack([observations.index, positions]), observations.shape)
         own, wanted, size = numbers[: len(observations)], numbers[len(observations) :], numbers.max() + 1

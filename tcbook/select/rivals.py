@@ -60,7 +60,7 @@ class Rivals:
 
     @cached_property
     def peers(self) -> list[Model]:
-        """Fits without the components that could be noise, with those too weak to keep, and with flips."""
+        """Fits without components that could be noise, with those too weak to keep, flips or other tails."""
         solution, rng, found = self._solution, np.random.default_rng(0), []
         if solution.exact or solution.rank == 0 or self.is_sketch:
             return []
@@ -75,6 +75,10 @@ class Rivals:
         if flips and (current := solve(resumed(solution))).rank == solution.rank:
             most = current.score + _AS_GOOD
             found += [other for flip in flips if (other := jumps.flipped(current, flip)).score < most]
+        problem, noise = solution.problem, solution.problem.noise
+        if problem.censoring and problem.censoring.hides_zero.any() and not noise.is_even:
+            # No measurement shows whether uneven noise fades under the limit.
+            found.append(solve(solution.on(replace(problem, noise=noise._replace(fades=not noise.fades)))))
         found += [Solution.at(solution.problem, model) for model in self.positive]
         return [oriented(each).model for each in found]
 

@@ -61,8 +61,8 @@ def estimate_noise(solution: Solution) -> NoiseEstimate:
         growth = growth.fitted(sizes := growth.sizes(*beliefs), squares, information)
         rest = learn_levels(layout, cells, squares / (grown := growth.of_sizes(sizes)), information)
         others = (
-            Noise(np.ones(layout.size), 1 / grown, growth),
-            Noise(rest.levels, rest.weights / grown, growth),
+            Noise(np.ones(layout.size), 1 / grown, growth, fades=True),
+            Noise(rest.levels, rest.weights / grown, growth, fades=True),
         )
         noise = min(noise, *others, key=lambda each: _cost(layout, each, squares))
     variance = float(np.average(squares / noise.variances(layout, cells, *beliefs), weights=information))

@@ -205,12 +205,20 @@ class Solution:
         residuals, uncertainty = self._left_out
         return self.problem.values[cells] - residuals[cells], self.variance * uncertainty[cells]
 
+    @cached_property
+    def tail_weights(self) -> Array:
+        """The weights that set how far past its limit each censored cell may lie."""
+        censoring, noise = self.problem.censoring, self.problem.noise
+        assert censoring
+        means, weights = self.beliefs(censoring.cells)[0], noise.weights[censoring.cells]
+        return censoring.faded(means, self.variance, weights) if noise.fades else weights
+
     def rematched(self, step: float = 1.0) -> Problem:
         """Return the problem with its stand-ins moved a ``step`` of the way to those that suit this fit."""
         if not (censoring := self.problem.censoring):
             return self.problem
         values, weights = self.problem.values.copy(), self.problem.noise.weights[censoring.cells]
-        matched, fresh = censoring.matched(*self.beliefs(censoring.cells), self.variance, weights)
+        matched, fresh = censoring.matched(*self.beliefs(censoring.cells), self.variance, self.tail_weights)
         # A row whose stand-ins all let go at once would jump back over the limit, so it keeps half.
         layout, cells = self.problem.layout, self.problem.cells
         falls = layout.totals(cells[censoring.cells], weights * (censoring.shares - matched.shares))
@@ -227,7 +235,7 @@ class Solution:
             return self.problem
         (cells, limits, sides, *_), values = censoring, self.problem.values.copy()
         means, doubts = self.beliefs(cells)
-        spreads = np.sqrt(doubts + self.variance / self.problem.noise.weights[cells])
+        spreads = np.sqrt(doubts + self.variance / self.tail_weights)
         values[cells] = drawn_past(
             limits, sides, means, spreads, 1 - np.random.default_rng(0).random(len(cells))
         )

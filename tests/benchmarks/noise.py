@@ -147,6 +147,24 @@ def censored(share, factors, shape, rng):
     }
 
 
+def censored_and_growing(kind, share, factors, shape, rng):
+    """Counts, or relative errors, which may lie on top of an even noise."""
+    if kind == "Poisson":
+        _, truth, data = growing_data(kind, 5, factors, shape, rng)
+    else:
+        _, truth, data = growing_data("log-normal", 0.2 if kind == "mixed" else 0.5, factors, shape, rng)
+        data += (kind == "mixed") * rng.normal(0, 0.15 * np.median(truth), shape)
+    limit = np.nanquantile(data, share) + 0.5 * (kind == "Poisson")  # halfway to the next count
+    return scores(tcbook.complete(np.maximum(data, limit), censored=(limit, None)), truth)
+
+
+def skewed(deviation, factors, shape, rng):
+    """The noise is log-normal, less its mean, and its logarithm has standard deviation 1.5."""
+    _, truth, holes = draw(shape, rng, factors)
+    errors = (rng.lognormal(-(1.5**2) / 2, 1.5, shape) - 1) / np.sqrt(np.expm1(1.5**2))
+    return scores(tcbook.complete(truth + deviation * errors + holes), truth)
+
+
 def means_of(trial, count, seed):
     trials = repeat(trial, count, rng=seed)
     return {key: np.mean([each[key] for each in trials]) for key in trials[0]}
@@ -227,6 +245,23 @@ def detection_limits(options):
         yield row | shown(found, "cells", "width", "infinite", "error", "dropped", "half the limit")
 
 
+def limits_under_growth(options):
+    cases = {
+        f"{kind}, {share:.0%}, {each}": (kind, share, each)
+        for kind in ("log-normal", "mixed", "Poisson")
+        for each in ("exponential", "uniform")
+        for share in (0.3, 0.6)
+    }
+    for row, found in rows_of(censored_and_growing, cases, 30, options):
+        yield row | shown(found, "cells", "width", "infinite", "error")
+
+
+def skewed_noise(options):
+    cases = {f"{size}, {each}": (size, each) for size in (0.3, 3) for each in FACTORS}
+    for row, found in rows_of(skewed, cases, 40, options):
+        yield row | {"rank": f"{found['rank']:.1f}"} | shown(found, "cells", "width", "error")
+
+
 def odd_slices(options):
     """Samples are counted from 1, as in the literature on this data."""
     if options.data:
@@ -242,4 +277,13 @@ def odd_slices(options):
             }
 
 
-TABLES = [wild_cells, growing_noise, poisson_peer, correlation, detection_limits, odd_slices]
+TABLES = [
+    wild_cells,
+    growing_noise,
+    poisson_peer,
+    correlation,
+    detection_limits,
+    limits_under_growth,
+    skewed_noise,
+    odd_slices,
+]
