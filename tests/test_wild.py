@@ -196,3 +196,8 @@ def test_a_constant_slice_does_not_take_all_the_weight():
 def test_cells_of_very_uneven_noise_are_not_wild():
     design = tcbook.simulate.Design((30, 30, 30), 2, 0.5, beta=5)
     assert not any(len(tcbook.complete(design.draw(seed).observations).outliers()) for seed in range(3))
+
+
+def test_the_largest_cells_of_a_long_tail_do_not_capture_the_fit():
+    for found in tcbook.simulate.repeat(partial(noise.skewed, 3, "uniform", SHAPE), 12):
+        assert found["cells"] > 0.8 and found["error"] < 3  # captured, a fit covers under a half

@@ -15,12 +15,17 @@ Array = np.ndarray
 _PRICE = 5  # about what the score charges for a parameter
 
 
-def without_lone_spikes(best: Solution) -> Solution:
-    """Drop the components that only two cells pay for, as noise with long tails leaves behind."""
+def lone_spikes(best: Solution) -> Array:
+    """Mark the components that only two cells pay for, as noise with long tails leaves behind."""
     problem, lone = best.problem, spikes(best) & (not best.exact)
     for component in np.flatnonzero(lone):
         parts = problem.weights * best.model.select(np.array([component])).at(problem.cells) ** 2
         lone[component] = np.sort(parts)[:-2].sum() < _PRICE * problem.layout.size * best.variance
+    return lone
+
+
+def without_lone_spikes(best: Solution) -> Solution:
+    lone = lone_spikes(best)
     return solve(best.select(~lone), rough=True) if lone.any() else best
 
 

@@ -1,6 +1,7 @@
 """Find the measurements that have nothing to do with the rest, and fit without them.
 
-A cell is wild if a gap parts its error from the tail of the others. A long tail has no gap, so it stays.
+A cell is wild if a gap parts its error from the tail of the others. A long tail has no gap, so it stays,
+but for any cells that would take over the whole fit.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from tcbook.model.gaps import LEAST_ERROR, wild_errors
 from tcbook.model.layout import Layout
 from tcbook.select.codes import coded_cells
 from tcbook.select.holdout import uncertainty
+from tcbook.select.misfit import lone_spikes
 from tcbook.select.search import Search, spikes
 from tcbook.select.selection import Selected
 from tcbook.solve.solution import Solution
@@ -26,6 +28,7 @@ _MOST_PILOTS = 4
 _LOW_RANK = 6  # up to here, wild cells may have hidden components
 _ROUNDING = 1e-6  # of the data's size: an exact fit's errors are all alike
 _BY_CHANCE = 1e-3
+_MANY_CELLS = 200  # among fewer, a true component can rest on two
 
 
 def without_wild_cells(
@@ -35,11 +38,13 @@ def without_wild_cells(
 
     If its second argument allows, ``fit`` gives up at the sight of wild cells.
     """
-    cleared, codes = measurements.wild, coded_cells(measurements)
-    measurements = replace(measurements, wild=codes)
-    fits = {codes.tobytes(): (found := fit(measurements, True))}
+    cleared, certain = measurements.wild, coded_cells(measurements)
+    measurements = replace(measurements, wild=certain)
+    fits = {certain.tobytes(): (found := fit(measurements, True))}
     for _ in range(_MOST_ROUNDS):
-        wild = np.union1d(codes, np.setdiff1d(wild_cells(found.solution, measurements), cleared))
+        if found.finished:
+            certain = np.union1d(certain, _captors(found.solution, measurements))
+        wild = np.union1d(certain, np.setdiff1d(wild_cells(found.solution, measurements), cleared))
         if np.array_equal(wild, measurements.wild) and found.finished:
             break
         # A verdict is final if no wild cell spoiled the fit that gave it, or if the trial goes in circles.
@@ -49,6 +54,15 @@ def without_wild_cells(
         measurements, earlier = replace(measurements, wild=wild), fits.get(wild.tobytes())
         found = fits[wild.tobytes()] = earlier if earlier and earlier.finished else fit(measurements, False)
     return measurements, found
+
+
+def _captors(solution: Solution, measurements: Measurements) -> Array:
+    """Return the observations that have drawn every component to themselves, leaving none for the rest."""
+    problem = solution.problem
+    if not (solution.rank and len(problem.values) > _MANY_CELLS and lone_spikes(solution).all()):
+        return np.zeros(0, dtype=int)
+    parts = problem.weights * solution.fitted**2
+    return _Judge(solution, measurements).observations_of(parts > 0.1 * parts.max())
 
 
 def wild_cells(solution: Solution, measurements: Measurements) -> Array:
