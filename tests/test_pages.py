@@ -208,4 +208,7 @@ def test_a_request_over_the_network_is_noticed(tab, site_copy):
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/script.js"
         page = spoil(site_copy, "remote", f'<script src="{url}"></script>')
-        assert faults(tab, page)["remote request"] == [url]
+        assert faults(tab, page) == {
+            "remote request": [url],
+            "console error": ["Failed to load resource: net::ERR_FAILED"],
+        }
