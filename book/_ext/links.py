@@ -13,16 +13,19 @@ from sphinx.environment import BuildEnvironment
 
 API_LINK = re.compile(r"\[`([^`]+)`\]\([\w./-]*api\.md#([\w.]+)\)")
 CITATION = re.compile(r"\[([^\[\]]+)\]\([\w./]*bibliography\.md#(\w+)\)")
+VERBATIM = re.compile(r"(^```\w+$.*?^```$)", re.MULTILINE | re.DOTALL)  # a code block, and no directive
 
 
 def rewrite_links(app: Sphinx, page: str, source: list[str]) -> None:
-    if page.endswith("contributing"):  # it shows such links as they are written
-        return
-    text = API_LINK.sub(r"{py:obj}`\1 <\2>`", source[0])
+    parts = VERBATIM.split(source[0])
+    parts[::2] = (CITATION.sub(_cite, API_LINK.sub(r"{py:obj}`\1 <\2>`", part)) for part in parts[::2])
+    source[0] = "".join(parts)
+
+
+def _cite(link: re.Match[str]) -> str:
     # "Bro (1997)" is part of a sentence, and "Bro, 1997" stands in brackets.
-    source[0] = CITATION.sub(
-        lambda link: f"{{cite:{'t' if link[1].endswith(')') else 'alp'}}}`{link[2]}`", text
-    )
+    style = "t" if link[1].endswith(")") else "alp"
+    return f"{{cite:{style}}}`{link[2]}`"
 
 
 def resolve_docstring_name(
