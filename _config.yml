@@ -67,3 +67,6 @@ sphinx:
       truth = tcbook.simulate.Design((12, 10, 8), rank=2, sampling_rate=0.5).draw(rng=0)
       fit = tcbook.complete(truth.observations)
       tcbook.plot.use_style()
+
+latex:
+  use_jupyterbook_latex: false  # there is no PDF, and it forbids running two chapters at a time
