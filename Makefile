@@ -16,8 +16,9 @@ LIMIT_THREADS := $(foreach pool,OMP OPENBLAS MKL NUMBA,$(pool)_NUM_THREADS=$(THR
 book: $(VENV)
 	$(BIN)/jupyter-book build . -W -n --keep-going --all
 
+# The workers fill the cores already, so simulations start no processes of their own unless a test asks.
 test: $(VENV)
-	$(LIMIT_THREADS) $(BIN)/pytest -n $(WORKERS)
+	LOKY_MAX_CPU_COUNT=1 $(LIMIT_THREADS) $(BIN)/pytest -n $(WORKERS)
 
 test-snapshots: $(VENV)
 	$(LIMIT_THREADS) $(BIN)/pytest tests/snapshots
