@@ -6,15 +6,23 @@ LAB_FOLDER ?= book
 BIN := .venv/bin
 VENV := .venv/installed
 LOWEST := .venv/lowest
+READER := .venv/reader
 QUICK_TESTS := containers estimate kernels labels matrices nonnegative observations spectral storage
 LAB_SETTINGS := .venv/etc/jupyter/labconfig/default_setting_overrides.json
 LIMIT_THREADS := $(foreach pool,OMP OPENBLAS MKL NUMBA,$(pool)_NUM_THREADS=$(THREADS))
 
-.PHONY: book test test-snapshots test-pages test-notebooks test-lowest lint snapshots lab bench
+.PHONY: book book-as-reader test test-snapshots test-pages test-notebooks test-lowest lint snapshots lab bench
 
 # Without -W a cell that raises still exits 0; without --all a change to the library leaves stale numbers.
 book: $(VENV)
 	$(BIN)/jupyter-book build . -W -n --keep-going --all
+
+# The chapters' kernels get only the install that their pages name.
+book-as-reader: $(VENV)
+	$(PYTHON) -m venv --clear $(READER)
+	$(READER)/bin/pip install ".[notebooks]"
+	$(READER)/bin/python -m ipykernel install --prefix $(READER)/kernel
+	JUPYTER_PATH=$(abspath $(READER))/kernel/share/jupyter $(MAKE) book
 
 # The workers fill the cores already, so simulations start no processes of their own unless a test asks.
 test: $(VENV)
@@ -27,7 +35,7 @@ test-pages: $(VENV)
 	$(BIN)/pytest -m pages tests/test_pages.py
 
 test-notebooks: $(VENV)
-	$(LIMIT_THREADS) $(BIN)/pytest -m pages tests/test_notebooks.py
+	$(LIMIT_THREADS) $(BIN)/pytest -m pages tests/test_notebooks.py $(TEST_OPTIONS)
 
 # The README's example and the quick tests, with every >= of pyproject.toml read as ==.
 test-lowest:

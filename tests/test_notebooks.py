@@ -31,6 +31,8 @@ NUMBERS = {
     r"too few in (\d+%)": "That happens in {} of the trials.",
 }
 
+each_chapter = pytest.mark.parametrize("chapter", chapters(), ids=lambda path: str(path.relative_to(BOOK)))
+
 
 @pytest.fixture(scope="module")
 def tab():
@@ -152,8 +154,8 @@ def test_download_reads_properly_in_the_readers_jupyterlab(tab, downloads, reade
         run_in_lab(tab, address(path.name))
 
 
-@pytest.mark.parametrize("chapter", chapters(), ids=lambda chapter: str(chapter.relative_to(BOOK)))
-def test_download_stands_alone_and_runs(chapter, downloads, runs):
+@each_chapter
+def test_download_stands_alone(chapter, downloads):
     path, install = downloads[chapter]
     prose = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown")
     assert install in prose
@@ -161,5 +163,9 @@ def test_download_stands_alone_and_runs(chapter, downloads, runs):
     labels = re.findall(r"\$\$ \(([\w-]+)\)", prose) + re.findall(r":label: ([\w-]+)", prose)
     for role, target in ROLE.findall(prose):
         assert role == "eval" or (role in ("eq", "prf:ref") and target in labels), (role, target)
+
+
+@each_chapter
+def test_download_runs(chapter, runs):
     result = runs[chapter].result()
     assert result.returncode == 0, result.stderr
