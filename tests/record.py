@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -35,6 +36,9 @@ def pages():
 def chapters():
     """The pages that have code to run."""
     return [page for page in pages() if "kernelspec" in jupytext.read(page).metadata]
+
+
+each_chapter = pytest.mark.parametrize("chapter", chapters(), ids=lambda path: str(path.relative_to(BOOK)))
 
 
 def snapshot_path(chapter):

@@ -17,7 +17,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browsing import chromium, download
-from tests.record import BOOK, ROOT, chapters
+from tests.record import BOOK, ROOT, chapters, each_chapter
 
 pytestmark = pytest.mark.pages
 
@@ -30,8 +30,6 @@ NUMBERS = {
     r"error of the start: (\d\.\d+)": "The start has a relative error of {}:",
     r"too few in (\d+%)": "That happens in {} of the trials.",
 }
-
-each_chapter = pytest.mark.parametrize("chapter", chapters(), ids=lambda path: str(path.relative_to(BOOK)))
 
 
 @pytest.fixture(scope="module")

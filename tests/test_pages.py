@@ -13,7 +13,7 @@ from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 
 from tests.browsing import SITE, chromium, download
-from tests.record import BOOK, ROOT, chapters, code_cells, pages
+from tests.record import ROOT, code_cells, each_chapter, pages
 
 pytestmark = pytest.mark.pages
 
@@ -149,7 +149,7 @@ def test_search_finds_leverage_and_the_api_and_not_nonsense(tab):
     assert not search(tab, SITE, "qzxjvkw")
 
 
-@pytest.mark.parametrize("chapter", chapters(), ids=lambda chapter: str(chapter.relative_to(BOOK)))
+@each_chapter
 def test_chapter_offers_its_notebook(tab, chapter, tmp_path):
     notebook = download(tab, chapter, tmp_path)
     assert notebook.name == f"{chapter.stem}.ipynb"

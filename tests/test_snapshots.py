@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.record import BOOK, ROOT, SNAPSHOTS, chapters, code_cells, record, snapshot_path
+from tests.record import ROOT, SNAPSHOTS, chapters, code_cells, each_chapter, record, snapshot_path
 
 HEADER = """\
 ---
@@ -23,7 +23,7 @@ def write_chapter(folder, *cells):
     return chapter
 
 
-@pytest.mark.parametrize("chapter", chapters(), ids=lambda chapter: str(chapter.relative_to(BOOK)))
+@each_chapter
 def test_snapshot_has_its_chapters_code_and_was_run(chapter):
     remedy = f"run: make snapshots CHAPTERS={chapter.relative_to(ROOT)}"
     assert snapshot_path(chapter).exists(), remedy
